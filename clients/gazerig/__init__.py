@@ -1,0 +1,1 @@
+"""An open multi-camera eye tracker."""

@@ -1,0 +1,5 @@
+"""`python -m gazerig` is the `gazerig` command."""
+
+from gazerig.cli.main import gazerig
+
+gazerig()

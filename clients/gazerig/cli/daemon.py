@@ -1,0 +1,5 @@
+"""The `gazerigd` commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that find eyes in pictures and measure the rig."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that run gaze models."""
+
+import typer
+
+app = typer.Typer()

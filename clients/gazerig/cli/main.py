@@ -1,0 +1,49 @@
+"""The entry points of `gazerig` and `gazerigd`."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from gazerig.cli import daemon, eyes, gaze, recordings, rig, stimulus
+from gazerig_protocol.errors import GazerigError, RigFileError
+
+EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
+
+app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True, add_completion=False)
+for area in (rig, recordings, gaze, eyes):
+    app.add_typer(area.app)
+app.add_typer(stimulus.app, name="stimulus")
+
+
+def gazerig() -> None:
+    _run(app, "gazerig")
+
+
+def gazerigd() -> None:
+    _run(daemon.app, "gazerigd")
+
+
+def _run(commands: typer.Typer, name: str) -> None:
+    # Our matrices are tiny, and a BLAS thread pool spinning beside them would steal the cameras' CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _log_to_stderr()
+    try:
+        typer.main.get_command(commands)(prog_name=name)
+    except GazerigError as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        sys.exit(EXIT_BAD_CONFIGURATION if isinstance(error, RigFileError) else 1)
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    if "JOURNAL_STREAM" in os.environ and not sys.stderr.isatty():
+        # The journal adds its own time, and reads a leading <N> as the syslog priority.
+        for level, priority in {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}.items():
+            logging.addLevelName(level, f"<{priority}>")
+        handler.setFormatter(logging.Formatter("%(levelname)s%(message)s"))
+    else:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    handler.addFilter(lambda record: record.name.startswith("gazerig") or record.levelno >= logging.WARNING)
+    logging.basicConfig(level=logging.INFO, handlers=[handler])

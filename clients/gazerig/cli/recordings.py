@@ -1,0 +1,5 @@
+"""Commands that make, check and convert recordings."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that talk to the running rig."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that drive the screens."""
+
+import typer
+
+app = typer.Typer()

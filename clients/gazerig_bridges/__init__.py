@@ -1,0 +1,1 @@
+"""Carry the rig's bus to other hosts."""

@@ -1,0 +1,1 @@
+"""Eye features, gaze models, calibration and rig measuring."""

@@ -1,0 +1,1 @@
+"""Record the bus, and replay a recording onto one."""

@@ -1,0 +1,1 @@
+"""The simulator: a subject, the optics and the devices, standing below the real drivers."""

@@ -1,0 +1,168 @@
+"""Publish and subscribe. There is no broker: each service binds its own socket in the runtime folder.
+
+A publisher never waits. Each subscriber has a queue of its own, and once that is full the subscriber
+misses new messages, which it learns from the gap in `seq`.
+"""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Generic, TypeVar, cast
+
+import zmq
+
+from gazerig_protocol import codec
+from gazerig_protocol.errors import ProtocolError
+from gazerig_protocol.messages.base import Message
+from gazerig_protocol.runtime import Runtime
+from gazerig_protocol.topics import TOPIC_OF
+
+log = logging.getLogger(__name__)
+
+QUEUE_MESSAGES = 10_000  # At each end: some 20 s of everything that the daemon publishes.
+STALE_NS = 500_000_000
+RECONNECT_MS = 50
+_GREETING_NS = 4 * RECONNECT_MS * 1_000_000  # Time for waiting subscribers to find a new publisher.
+_LINGER_MS = 200
+
+Socket = zmq.Socket[bytes]
+Kind = TypeVar("Kind", bound=Message, covariant=True)
+Closing = TypeVar("Closing", bound="Closeable")
+
+
+class Closeable:
+    """Owns whatever its `_resources` stack holds, and is a context manager."""
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self: Closing) -> Closing:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def bound(runtime: Runtime, name: str, kind: int, **options: int) -> Iterator[Socket]:
+    """A listening socket that only the rig's group can reach, and that leaves no file behind."""
+    with _socket(zmq.Context.instance(), kind, linger=_LINGER_MS, **options) as socket:
+        socket.bind(runtime.address(name))
+        try:
+            runtime.share(runtime.folder / name)
+            yield socket
+        finally:
+            (runtime.folder / name).unlink(missing_ok=True)
+
+
+def connected(runtime: Runtime, names: set[str], kind: int, **options: int) -> Socket:
+    """A socket that keeps trying, so it may start before its peers and outlive them."""
+    runtime.prepare()
+    socket = _socket(zmq.Context.instance(), kind, linger=0, reconnect_ivl=RECONNECT_MS, **options)
+    for name in names:
+        socket.connect(runtime.address(name))
+    return socket
+
+
+def _socket(context: "zmq.Context[Socket]", kind: int, **options: int) -> Socket:
+    socket = context.socket(kind)
+    for option, value in options.items():
+        setattr(socket, option, value)
+    return socket
+
+
+class Publisher(Closeable):
+    """The one publisher of a service's topics; a second is refused. Use it from one thread at a time."""
+
+    def __init__(self, runtime: Runtime, service: str) -> None:
+        super().__init__()
+        self.run = secrets.token_hex(8)
+        self._counts: Counter[str] = Counter()
+        self._resources.enter_context(runtime.claim(service))
+        self._socket = self._resources.enter_context(
+            bound(runtime, f"{service}.pub", zmq.PUB, sndhwm=QUEUE_MESSAGES)
+        )
+        time.sleep(_GREETING_NS / 1e9)
+
+    def publish(self, message: Message) -> None:
+        topic = TOPIC_OF[type(message)].name
+        seq = self._counts[topic]
+        self._counts[topic] = seq + 1
+        self.forward(topic, codec.encode(message, run=self.run, seq=seq, sent_ns=time.monotonic_ns()))
+
+    def forward(self, topic: str, payload: bytes) -> None:
+        """Send a message that is already encoded and numbered."""
+        self._socket.send(topic.encode(), zmq.SNDMORE)
+        self._socket.send(payload)
+
+
+class Subscriber(Closeable, Generic[Kind]):
+    """Messages of the given types. Read every one with `receive`, or only the newest with `newest`."""
+
+    def __init__(self, runtime: Runtime, *kinds: type[Kind]) -> None:
+        super().__init__()
+        self.missed: Counter[str] = Counter()  #: By topic: messages that never reached this subscriber.
+        self.malformed = 0
+        self._topics = {TOPIC_OF[kind].name.encode(): TOPIC_OF[kind] for kind in kinds}
+        self._last: dict[str, Message] = {}
+        self._timeout_ms = -1
+        sockets = {f"{topic.service}.pub" for topic in self._topics.values()}
+        self.socket = self._resources.enter_context(
+            connected(runtime, sockets, zmq.SUB, rcvhwm=QUEUE_MESSAGES, maxmsgsize=codec.MAX_BYTES)
+        )
+        for name in self._topics:
+            self.socket.subscribe(name)
+
+    def receive(self, timeout_s: float | None = None) -> Kind | None:
+        """The next message, or None if none comes in time."""
+        received = self.receive_encoded(timeout_s)
+        return received[0] if received else None
+
+    def receive_encoded(self, timeout_s: float | None = None) -> tuple[Kind, bytes] | None:
+        """The next message with its bytes, for those who store or forward it."""
+        timeout_ms = -1 if timeout_s is None else max(0, round(timeout_s * 1000))
+        if timeout_ms != self._timeout_ms:
+            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
+        while True:
+            try:
+                parts = self.socket.recv_multipart()
+            except zmq.Again:
+                return None
+            try:
+                return self._decode(parts), parts[1]
+            except ProtocolError as error:
+                self.malformed += 1
+                if self.malformed == 1:
+                    log.error("Skipping messages that cannot be read. %s", error)
+
+    def drain(self) -> Iterator[Kind]:
+        """The messages that are already waiting."""
+        return iter(lambda: self.receive(0), None)
+
+    def newest(self, timeout_s: float | None = None) -> Kind | None:
+        """The newest unread message. A backlog is skipped, so a reader that froze resumes on fresh data."""
+        deadline_s = None if timeout_s is None else time.monotonic() + timeout_s
+        while message := self.receive(None if deadline_s is None else deadline_s - time.monotonic()):
+            for later in self.drain():
+                message = later
+            if time.monotonic_ns() - message.sent_ns < STALE_NS:
+                return message
+        return None
+
+    def _decode(self, parts: list[bytes]) -> Kind:
+        topic = self._topics.get(parts[0])
+        if topic is None or len(parts) != 2:
+            raise ProtocolError("A message must be a known topic and one msgpack map.")
+        message = codec.decode(parts[1], topic.type)
+        if last := self._last.get(topic.name):
+            expected = last.seq + 1 if last.run == message.run else 0
+            if message.seq > expected:
+                self.missed[topic.name] += message.seq - expected
+        self._last[topic.name] = message
+        return cast(Kind, message)

@@ -1,0 +1,49 @@
+"""Typed values to msgpack maps and back."""
+
+from typing import Any, TypeVar
+
+import msgpack
+import msgspec
+
+from gazerig_protocol.errors import ProtocolError
+
+VERSION = 1
+MAX_BYTES = 1 << 20
+
+Value = TypeVar("Value")
+
+
+def encode(value: object, **envelope: object) -> bytes:
+    fields = msgspec.to_builtins(value, builtin_types=(bytes,))
+    fields.update(envelope, v=VERSION)
+    packed: bytes = msgpack.packb(fields)
+    return packed
+
+
+def unpack(payload: bytes) -> dict[str, Any]:
+    """The map in a payload, less its version."""
+    if len(payload) > MAX_BYTES:
+        raise ProtocolError(f"The message has {len(payload)} bytes and the limit is {MAX_BYTES}. Send less.")
+    try:
+        fields = msgpack.unpackb(payload)
+    except (ValueError, OverflowError) as error:
+        cause = str(error) or type(error).__name__
+        raise ProtocolError(f"The message is not msgpack, or nests too deeply ({cause}).") from None
+    if not isinstance(fields, dict):
+        raise ProtocolError("The message is not a msgpack map. See docs/protocol.md.")
+    version = fields.pop("v", None)
+    if version != VERSION:
+        found = f"version {version}" if isinstance(version, int) else "no version `v`"
+        raise ProtocolError(f"The message has {found}; this is version {VERSION}. Use one gazerig release.")
+    return fields
+
+
+def convert(fields: object, kind: type[Value]) -> Value:
+    try:
+        return msgspec.convert(fields, kind)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ProtocolError(f"The message is malformed: {str(error)[:300]}. See docs/protocol.md.") from None
+
+
+def decode(payload: bytes, kind: type[Value]) -> Value:
+    return convert(unpack(payload), kind)

@@ -1,0 +1,158 @@
+"""Acknowledged commands. Each request has an id, so that a retry acts once."""
+
+import functools
+import math
+import operator
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast, get_args, get_origin
+
+import zmq
+
+from gazerig_protocol import codec
+from gazerig_protocol.bus import Closeable, Socket, bound, connected
+from gazerig_protocol.errors import NoAnswer, ProtocolError, Refused
+from gazerig_protocol.messages.base import Command, Result
+from gazerig_protocol.runtime import Runtime
+
+REMEMBERED_REQUESTS = 4096
+_MAX_ID_LENGTH = 64
+_RETRY_S = 0.5
+_BURST = 32  # Requests taken in one go, so that a flood cannot starve a service's real work.
+_HOW_TO_START = {
+    "daemon": "gazerigd",
+    "inference": "gazerig infer",
+    "recorder": "gazerig record --serve",
+    "stimulus": "gazerig stimulus serve",
+    "sim": "gazerig sim",
+}
+
+
+@dataclass
+class Request:
+    """A command awaiting its answer, which may be given later."""
+
+    command: Command[Any]
+    _server: "CommandServer"
+    _id: str
+    _route: list[bytes]
+
+    def answer(self, result: object = None) -> None:
+        self._server.finish(self._id, self._route, {"ok": True, "result": result})
+
+    def refuse(self, cause_and_next_step: str) -> None:
+        self._server.finish(self._id, self._route, {"ok": False, "error": cause_and_next_step})
+
+
+class CommandServer(Closeable):
+    """A service's command socket. Open it while holding the service's `Publisher`."""
+
+    def __init__(self, runtime: Runtime, service: str, commands: Sequence[type[Command[Any]]]) -> None:
+        super().__init__()
+        self._union = functools.reduce(operator.or_, commands)
+        self._replies: OrderedDict[str, bytes | None] = OrderedDict()
+        # Far larger requests end the sender's connection before they take any memory.
+        self.socket = self._resources.enter_context(
+            bound(runtime, f"{service}.cmd", zmq.ROUTER, maxmsgsize=32 * codec.MAX_BYTES, rcvhwm=16)
+        )
+
+    def requests(self) -> Iterator[Request]:
+        """New requests that are waiting. Malformed and repeated ones are answered here."""
+        for _ in range(_BURST):
+            try:
+                *route, payload = self.socket.recv_multipart(zmq.NOBLOCK)
+            except zmq.Again:
+                return
+            if request := self._admit(route[:2], payload):
+                yield request
+
+    def finish(self, request_id: str, route: list[bytes], outcome: dict[str, object]) -> None:
+        reply = codec.encode(outcome, id=request_id)
+        if request_id in self._replies:
+            self._replies[request_id] = reply
+        self.socket.send_multipart([*route, reply])
+
+    def _admit(self, route: list[bytes], payload: bytes) -> Request | None:
+        request_id = ""
+        try:
+            fields = codec.unpack(payload)
+            given_id, expires_ns = fields.pop("id", None), fields.pop("expires_ns", None)
+            if not isinstance(given_id, str) or not 0 < len(given_id) <= _MAX_ID_LENGTH:
+                raise ProtocolError(f"A request needs a unique text `id` of up to {_MAX_ID_LENGTH} letters.")
+            request_id = given_id
+            if request_id in self._replies:
+                if reply := self._replies[request_id]:
+                    self.socket.send_multipart([*route, reply])
+                return None
+            if expires_ns is not None and codec.convert(expires_ns, int) < time.monotonic_ns():
+                raise ProtocolError("The request expired before it was read. Send it again.")
+            command = codec.convert(fields, self._union)
+        except ProtocolError as error:
+            self.finish(request_id, route, {"ok": False, "error": str(error)})
+            return None
+        self._replies[request_id] = None
+        if len(self._replies) > REMEMBERED_REQUESTS:
+            self._replies.popitem(last=False)
+        return Request(command, self, request_id, route)
+
+
+class Commander(Closeable):
+    """Sends commands to any service. Use it from one thread at a time."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
+        self._runtime = runtime
+        self._sockets: dict[str, Socket] = {}
+
+    def call(self, command: Command[Result], timeout_s: float | None = None) -> Result:
+        """The command's result. Raises `Refused` or `NoAnswer`; never hangs."""
+        timeout_s = command.timeout_s if timeout_s is None else timeout_s
+        deadline_s, request_id = time.monotonic() + timeout_s, secrets.token_hex(12)
+        payload = codec.encode(command, id=request_id, expires_ns=round(deadline_s * 1e9))
+        socket, sent = self._socket(command.service), False
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            wait_ms = math.ceil(1000 * min(left_s, _RETRY_S))
+            socket.sndtimeo = wait_ms
+            try:
+                socket.send_multipart([b"", payload])
+                sent = True
+            except zmq.Again:
+                # A slow command earns its long timeout only while someone is there to work on it.
+                if timeout_s - left_s > Command.timeout_s and timeout_s == command.timeout_s:
+                    break
+                continue
+            while socket.poll(wait_ms):
+                reply = codec.unpack(socket.recv_multipart()[-1])
+                if reply.get("id") not in (request_id, ""):
+                    continue
+                if not reply.get("ok"):
+                    raise Refused(reply.get("error"))
+                return cast(Result, codec.convert(reply.get("result"), _result_type(type(command))))
+        raise NoAnswer(self._silence(command.service, sent))
+
+    def _socket(self, service: str) -> Socket:
+        if service not in self._sockets:
+            # `immediate` keeps a command from queueing for a service that is not there.
+            socket = connected(self._runtime, {f"{service}.cmd"}, zmq.DEALER, immediate=1)
+            self._sockets[service] = self._resources.enter_context(socket)
+        return self._sockets[service]
+
+    def _silence(self, service: str, sent: bool) -> str:
+        where = f"The {service} process in {self._runtime.folder}"
+        if sent:
+            return f"{where} did not answer, so the command may or may not have acted. Check its log."
+        return f"{where} is not running. Start it with `{_HOW_TO_START.get(service, service)}`."
+
+
+@functools.cache
+def _result_type(command: type) -> Any:
+    """The `X` of the `Command[X]` that a command derives from."""
+    return next(
+        get_args(base)[0]
+        for ancestor in command.__mro__
+        for base in vars(ancestor).get("__orig_bases__", ())
+        if get_origin(base) and not isinstance(get_args(base)[0], TypeVar)
+    )

@@ -1,0 +1,1 @@
+"""Every message and command, one module for each process that owns them."""
