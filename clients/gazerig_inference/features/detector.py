@@ -1,0 +1,129 @@
+"""The pupil and glints of one eye: the same code for `gazerig detect` and for the live tracker."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gazerig_inference.features.conic import Shape
+from gazerig_inference.features.glints import find_glints
+from gazerig_inference.features.kernel import Floats, Image, frozen
+from gazerig_inference.features.outline import Evidence, trace_outline
+from gazerig_inference.features.spots import dark_spots
+
+Box = tuple[int, int, int, int]  #: x, y, width and height.
+
+MIN_CONFIDENCE = 0.25
+_SURE = 0.9  # No other spot is tried after a pupil this good.
+_SPOTS, _MOST_TRIES = 9, 5
+_CELLS_ACROSS = 45  # Of a picture of one eye whose scale is not known.
+_CELL_MM = 0.55
+_PUPIL_RADIUS_MM = (0.6, 5.8)  # Pupils of 2 to 8 mm, through the cornea, somewhat nearer or farther.
+_GLINT_REACH_MM, _GLINT_RING_MM = 7.5, 0.8
+
+
+class Ellipse(NamedTuple):
+    """In pixels: semi-axes a >= b, and the angle of a from +x towards +y, from 0 to 180."""
+
+    x: float
+    y: float
+    a: float
+    b: float
+    angle_deg: float
+
+
+@dataclass(slots=True)
+class Eye:
+    box: Box  #: A region that holds the eye.
+    pupil: Ellipse | None = None  #: None when the eye is shut or covered.
+    confidence: float = 0.0  #: That this is a pupil, from 0 to 1.
+    visible: float = 0.0  #: The share of the outline that was seen.
+    pupil_sd_px: float = math.inf  #: The centre's standard error, from the edge points' scatter.
+    iris_level: float = 0.0
+    #: Rows of x, y, area and summed grey level, strongest first. Not every one is on the cornea.
+    glints: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    edge: Floats = field(default_factory=lambda: np.empty((0, 2)))  #: The outline points that were fitted.
+    hint: int | None = None  #: Which of the caller's hints led here.
+    track: int = 0  #: The same for as long as the tracker follows this eye.
+
+
+class _Outline(NamedTuple):
+    confidence: float
+    shape: Shape
+    evidence: Evidence
+    edge: Floats
+
+
+def detect_eye(image: Image) -> Eye:
+    """The pupil and glints in a picture of one eye, at any scale and contrast."""
+    height, width = image.shape
+    if min(height, width) < 8:
+        return Eye((0, 0, width, height))
+    return detect_in_box(frozen(image), (0, 0, width, height), None)
+
+
+def detect_in_box(image: Image, box: Box, px_per_mm: float | None) -> Eye:
+    """The pupil whose middle is in a region of a frozen picture. A scale rules out impossible sizes."""
+    side = min(box[2:])
+    cell_px = max(round(_CELL_MM * px_per_mm if px_per_mm else side / _CELLS_ACROSS), 1)
+    largest_px = _PUPIL_RADIUS_MM[1] * px_per_mm if px_per_mm else side / 3
+    spots = dark_spots(image, *box, cell_px, float(largest_px), _SPOTS).tolist()
+    return examine(image, spots[:_MOST_TRIES], box, px_per_mm)
+
+
+def examine(image: Image, spots: list[list[float]], box: Box, px_per_mm: float | None) -> Eye:
+    """The most credible pupil among some dark spots, with its glints."""
+    smallest_px, largest_px = (
+        (mm * px_per_mm for mm in _PUPIL_RADIUS_MM) if px_per_mm else (0, min(box[2:]) / 2)
+    )
+    best = None
+    for x, y, radius, _ in spots:
+        shape, evidence, edge = trace_outline(image, x, y, radius)
+        if shape[3] > 0 and smallest_px <= shape[2] <= largest_px:
+            outline = _Outline(_confidence(shape, evidence), shape, evidence, edge)
+            if outline.confidence >= MIN_CONFIDENCE and (best is None or _beats(outline, best)):
+                best = outline
+                if best.confidence >= _SURE:
+                    break
+    if best is None:
+        return Eye(box)
+    x, y, major, minor, angle = best.shape
+    dark, iris, visible, _, _, error, _, _ = best.evidence
+    scale = px_per_mm or major / 2  # With nothing else to go by, the pupil is a usual 4 mm across.
+    glints = find_glints(
+        image, best.shape, dark, iris, _GLINT_REACH_MM * scale, max(round(_GLINT_RING_MM * scale), 3)
+    )
+    pupil = Ellipse(x, y, major, minor, math.degrees(angle) % 180)
+    return Eye(box, pupil, best.confidence, visible, error, iris, glints, best.edge)
+
+
+def _confidence(shape: Shape, evidence: Evidence) -> float:
+    """A pupil passes every one of these tests; lashes, creases, shadows and an iris each fail some."""
+    dark, iris, visible, hidden, scatter, _, width, uneven = evidence
+    radius = math.sqrt(shape[2] * shape[3])
+    return (
+        _ramp(visible, 0.2, 0.6)
+        * _ramp(visible / max(1 - hidden, 0.1), 0.45, 0.85)
+        * _ramp((iris - dark) / (iris + dark + 4), 0.06, 0.18)
+        * _ramp(scatter / radius, 0.09, 0.045)
+        * _ramp(width / radius, 1.1, 0.55)
+        * _ramp(uneven, 0.45, 0.08)
+    )
+
+
+def _ramp(value: float, worst: float, best: float) -> float:
+    share = (value - worst) / (best - worst)
+    return 0.0 if share < 0 else 1.0 if share > 1 else share
+
+
+def _beats(new: _Outline, old: _Outline) -> bool:
+    if _is_iris_of(old, new) or _is_iris_of(new, old):
+        return new.shape[2] < old.shape[2]
+    return new.confidence * new.evidence[2] > old.confidence * old.evidence[2]
+
+
+def _is_iris_of(outer: _Outline, inner: _Outline) -> bool:
+    within = math.dist(outer.shape[:2], inner.shape[:2]) + inner.shape[3] < outer.shape[2]
+    darker = inner.evidence[0] < outer.evidence[0] - 0.3 * (inner.evidence[1] - inner.evidence[0])
+    return within and darker and inner.shape[2] < 0.8 * outer.shape[2]
