@@ -89,6 +89,7 @@ class Calibration(Message, frozen=True, kw_only=True):
     error_deg: float | None
     points: tuple[PointError, ...]
     parameters: dict[str, list[float]]  #: What was fitted: enough to apply it again.
+    looks: tuple[Look, ...] = ()
 
 
 class InferenceCommand(Command[Result], frozen=True):
@@ -108,3 +109,22 @@ class Validate(InferenceCommand[Calibration], frozen=True, tag="validate"):
 
 class DriftCheck(InferenceCommand[Calibration], frozen=True, tag="drift_check"):
     look: Look
+
+
+class CurrentCalibrations(InferenceCommand[tuple[Calibration, ...]], frozen=True, tag="current_calibrations"):
+    """The calibration in force, then its latest validation and drift check. Empty when uncalibrated."""
+
+    timeout_s: ClassVar[float] = 5.0
+
+
+class LoadCalibration(InferenceCommand[Calibration], frozen=True, tag="load_calibration"):
+    """Put the named subject's saved calibration back in force."""
+
+
+class SwitchModel(InferenceCommand[None], frozen=True, tag="switch_model"):
+    """Publish gaze from another model, which starts uncalibrated."""
+
+    model: str
+
+
+INFERENCE_COMMANDS = (Calibrate, Validate, DriftCheck, CurrentCalibrations, LoadCalibration, SwitchModel)

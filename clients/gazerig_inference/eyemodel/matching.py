@@ -1,0 +1,244 @@
+"""Which bright spot is which LED's glint.
+
+Supposing that one spot is one LED's fixes the direction of gaze, and so where every other glint must lie
+beside the pupil in every view. Each such guess is scored by the glints that it explains and by those that it
+wrongly expects. A grid of LEDs half hidden by a lid fits more than one guess, so the closest rivals are each
+fitted in full, and the pupil's outline decides between them.
+"""
+
+import math
+
+import numpy as np
+
+from gazerig_inference.eyemodel import anatomy as an
+from gazerig_inference.eyemodel import forward as fw
+from gazerig_inference.eyemodel.solver import OUTLIER_SD, settle, variance
+from gazerig_inference.eyemodel.vectors import helper, inner, kernel, minus, normalised, plus, triple
+from gazerig_protocol.messages.base import Vec3
+from gazerig_protocol.rig import Matrix, Vector
+
+GLINT_SD_PX = 0.12
+# What `fit_eye` reports after the gaze ray's six numbers.
+SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, REPORT_SIZE = 6, 7, 8, 9, 10
+_CORNEA_MM = 5.8
+_RIVALS = 3
+_CLOSE_SCORE = 2.5
+_SAME_GUESS_RAD = 0.14
+
+
+@helper
+def _entrance(traits: Vector, cos: float) -> float:
+    """How far from the cornea's centre the pupil seems to be, seen from an angle."""
+    distance = traits[an.PUPIL_DISTANCE]
+    paraxial = an.INDEX * distance / (1 + distance * (an.INDEX - 1) / traits[an.RADIUS])
+    return float(paraxial * (1.08 - 0.08 * cos * cos))
+
+
+@helper
+def _aim(state: Vector, pupil: Vec3, sight: Vec3, traits: Vector, head: Matrix) -> fw.Posed:
+    """Turn the eye about its pupil."""
+    state[fw.AZIMUTH], state[fw.ELEVATION] = math.atan2(sight[0], -sight[2]), math.asin(sight[1])
+    state[0], state[1], state[2] = plus(pupil, -_entrance(traits, 0.9), sight)
+    return fw.pose(state, traits, head)
+
+
+@helper
+def _anchor(eye: fw.Posed, traits: Vector, views: Matrix, view: int, state: Vector) -> None:
+    """Shift a view so that the model's pupil lies on the one seen."""
+    camera = triple(views, view, fw.POSITION)
+    away = minus(eye.centre, camera)
+    depth = inner(away, triple(views, view, fw.FORWARD))
+    distance = _entrance(traits, inner(away, eye.axis) / depth)
+    pupil = fw.placed(eye, 1.1 * traits[an.PUPIL_X], 1.1 * traits[an.PUPIL_Y], distance)
+    x, y = fw.image_of(eye, pupil, camera, views, view)
+    state[fw.SHIFTS + 2 * view] = (views[view, fw.PUPIL] - x) * depth
+    state[fw.SHIFTS + 2 * view + 1] = (views[view, fw.PUPIL + 1] - y) * depth
+
+
+@helper
+def _expect(eye: fw.Posed, state: Vector, views: Matrix, view: int, led: Vec3, rounds: int) -> Vec3:
+    """Where an LED's glint should be in a view, and the chance that it shows. No chance means off the cornea."""
+    camera = fw.camera_for(state, views, view)
+    point = fw.mirror_point(eye, camera, led, rounds)
+    across, up, _ = fw.local(eye, minus(point, eye.centre))
+    reach = math.sqrt(across * across + up * up)
+    x, y = fw.image_of(eye, point, camera, views, view)
+    if not reach < _CORNEA_MM:
+        return x, y, 0.0
+    # Lids hide glints, and shade the cornea from LEDs above them or far to the side.
+    toward = fw.local(eye, normalised(minus(led, point)))
+    clear = min(_CORNEA_MM - 0.3 - reach, 3.4 - up - 1.5 * toward[1], 6 * toward[2] - 2)
+    return x, y, min(max(clear / 1.5, 0.02), 1.0)
+
+
+@helper
+def _pair_up(
+    eye: fw.Posed,
+    state: Vector,
+    views: Matrix,
+    leds: Matrix,
+    spots: Matrix,
+    gate_mm: float,
+    rounds: int,
+    marks: Matrix,
+    count: int,
+) -> tuple[float, int]:
+    """Give each LED the nearest spot within the gate, in `marks` after `count`. Returns a score and the count."""
+    score = 0.0
+    for view in range(len(views)):
+        depth = inner(minus(eye.centre, triple(views, view, fw.POSITION)), triple(views, view, fw.FORWARD))
+        taken = 0
+        for led in range(len(leds)):
+            x, y, chance = _expect(eye, state, views, view, triple(leds, led, 0), rounds)
+            if chance == 0:
+                continue
+            nearest, best = -1, 1.0
+            for n in range(len(spots)):
+                gap = ((spots[n, 1] - x) ** 2 + (spots[n, 2] - y) ** 2) * (depth / gate_mm) ** 2
+                if spots[n, 0] == view and gap < best and not taken >> n % 63 & 1:
+                    nearest, best = n, gap
+            if nearest < 0:
+                score -= 1.2 * chance
+                continue
+            taken |= 1 << nearest % 63
+            score += (1 + 0.5 * chance) * (1 - best) * spots[nearest, 3]
+            marks[count, 0], marks[count, 1] = view, led
+            marks[count, 2], marks[count, 3] = spots[nearest, 1], spots[nearest, 2]
+            marks[count, 4] = GLINT_SD_PX * (2 - chance) / spots[nearest, 3]
+            count += 1
+    return score, count
+
+
+@helper
+def _pupil_position(views: Matrix, expected: Vector) -> Vec3:
+    """On the first view's ray to the pupil, as near as can be to the other rays and to where it should be."""
+    camera, ray = (
+        triple(views, 0, fw.POSITION),
+        fw.ray_of(views, np.int64(0), views[0, fw.PUPIL], views[0, fw.PUPIL + 1]),
+    )
+    weight = 1 / expected[3] ** 2
+    total = weight * (inner(minus((expected[0], expected[1], expected[2]), camera), ray) - 4)
+    for view in range(1, len(views)):
+        other = fw.ray_of(views, view, views[view, fw.PUPIL], views[view, fw.PUPIL + 1])
+        across = plus(ray, -inner(ray, other), other)
+        total += inner(minus(triple(views, view, fw.POSITION), camera), across)
+        weight += inner(across, across)
+    return plus(camera, total / weight, ray)
+
+
+@helper
+def _guess(
+    state: Vector, pupil: Vec3, traits: Vector, head: Matrix, views: Matrix, led: Vec3, spots: Matrix, n: int
+) -> bool:
+    """Turn the eye so that spot `n` is an LED's glint. False if no turn does it."""
+    view = int(spots[n, 0])
+    right, down = triple(views, view, fw.RIGHT), triple(views, view, fw.DOWN)
+    toward = minus(triple(views, view, fw.POSITION), pupil)
+    depth, toward = math.sqrt(inner(toward, toward)), normalised(toward)
+    # A sphere gives the first turn, and the model corrects it.
+    normal, reach = normalised(plus(toward, 1.0, normalised(minus(led, pupil)))), _entrance(traits, 0.8)
+    gap = plus(
+        plus((0.0, 0.0, 0.0), views[view, fw.PUPIL] - spots[n, 1], right),
+        views[view, fw.PUPIL + 1] - spots[n, 2],
+        down,
+    )
+    lean = plus(plus((0.0, 0.0, 0.0), depth / reach, gap), traits[an.RADIUS] / reach, normal)
+    for attempt in range(3):
+        lean = plus(lean, -inner(lean, toward), toward)
+        if inner(lean, lean) > (0.9 if attempt else 1.2):
+            return False
+        sight = normalised(plus(lean, math.sqrt(max(1 - inner(lean, lean), 0.1)), toward))
+        eye = _aim(state, pupil, sight, traits, head)
+        _anchor(eye, traits, views, view, state)
+        x, y, chance = _expect(eye, state, views, view, led, np.int64(1))
+        if attempt == 2:
+            return chance > 0 and inner(eye.sight, triple(head, 2, 0)) > 0.35
+        lean = plus(
+            plus(lean, (x - spots[n, 1]) * depth / reach, right), (y - spots[n, 2]) * depth / reach, down
+        )
+    return False
+
+
+@kernel
+def fit_eye(
+    traits: Vector, head: Matrix, expected: Vector, views: Matrix, leds: Matrix, edges: Matrix, spots: Matrix
+) -> tuple[Vector, Matrix, Vector]:
+    """One eye's state, the marks that it rests on, and a report; no marks if no spot can be a glint.
+
+    A row of `spots` is a view, an image point, and how much like a glint it looks, from 0 to 1.
+    """
+    size, first = fw.SHIFTS + 2 * len(views), len(edges)
+    marks, kept = np.empty((2, first + len(views) * len(leds), 5))
+    for n in range(first):
+        for k in range(5):
+            marks[n, k] = kept[n, k] = edges[n, k]
+    errors, system = np.empty((len(marks), 2)), np.empty((size + 1, size))
+    state, best, report = np.zeros(size), np.zeros(size), np.zeros(REPORT_SIZE)
+    pupil = _pupil_position(views, expected)
+    away = minus(pupil, triple(views, 0, fw.POSITION))
+    radius_mm = views[0, fw.PUPIL + 2] * math.sqrt(inner(away, away)) / 1.13
+    gate_mm = 0.55 + (min(expected[3], 60.0) / 200 if len(views) == 1 else 0.0)
+
+    guesses = np.empty((len(spots) * len(leds), 4))  # A score and a visual axis.
+    top = -1e9
+    for k in range(len(guesses)):
+        n, guesses[k, 0] = k // len(leds), -1e9
+        if spots[n, 3] > 0.5 and _guess(
+            state, pupil, traits, head, views, triple(leds, k % len(leds), 0), spots, n
+        ):
+            eye = fw.pose(state, traits, head)
+            for view in range(len(views)):
+                _anchor(eye, traits, views, view, state)
+            guesses[k, 0], _ = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
+            guesses[k, 1], guesses[k, 2], guesses[k, 3] = eye.sight
+            top = max(top, guesses[k, 0])
+
+    best_score, runner_up, best_count = -1e9, -1e9, 0
+    for _ in range(_RIVALS):
+        pick, floor = -1, max(top - _CLOSE_SCORE, -1e8)
+        for k in range(len(guesses)):
+            if guesses[k, 0] > floor:
+                pick, floor = k, guesses[k, 0]
+        if pick < 0:
+            break
+        sight = triple(guesses, pick, 1)
+        for k in range(len(guesses)):
+            if inner(sight, triple(guesses, k, 1)) > math.cos(_SAME_GUESS_RAD):
+                guesses[k, 0] = -1e9
+        eye = _aim(state, pupil, sight, traits, head)
+        state[fw.PUPIL_RADIUS] = radius_mm
+        for view in range(len(views)):
+            _anchor(eye, traits, views, view, state)
+        score, count = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
+        for attempt in range(2):
+            scale, before = (3.0 if attempt else 9.0) * OUTLIER_SD, count
+            settle(state, traits, head, expected, views, leds, marks[:count], scale, errors, system)
+            eye = fw.pose(state, traits, head)
+            score, count = _pair_up(eye, state, views, leds, spots, 0.3, np.int64(2), marks, first)
+            if count == before:
+                break
+        misfit = 0.0
+        for n in range(first):
+            misfit += math.log(1 + (errors[n, 0] / OUTLIER_SD) ** 2)
+        score -= 0.12 * misfit
+        for i in range(3):
+            score -= 0.25 * ((state[i] - expected[i]) / expected[3]) ** 2
+        if count == first or not math.isfinite(score):
+            continue
+        turned = abs(state[fw.AZIMUTH] - best[fw.AZIMUTH]) + abs(state[fw.ELEVATION] - best[fw.ELEVATION])
+        if turned > 0.05:
+            runner_up = max(runner_up, min(score, best_score))
+        if score > best_score:
+            best_score, best_count = score, count
+            for i in range(size):
+                best[i] = state[i]
+            for n in range(first, count):
+                for k in range(5):
+                    kept[n, k] = marks[n, k]
+            fw.line_of_sight(state, traits, head, report)
+            report[SD_RAD] = math.sqrt(
+                variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION))
+            )
+            report[EDGE_MISFIT], report[GLINTS] = misfit / first, count - first
+    report[MARGIN] = best_score - runner_up
+    return best, kept[:best_count], report

@@ -1,0 +1,184 @@
+"""One eye in one bundle: from what the cameras found, to a fitted state."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gazerig_inference.eyemodel import forward as fw
+from gazerig_inference.eyemodel import matching
+from gazerig_inference.eyemodel.vectors import helper, kernel
+from gazerig_inference.features import Eye
+from gazerig_protocol.rig import Camera, Matrix, Vector
+
+EDGE_SD_PX = 0.35
+_EDGE_POINTS = 40  # From one view.
+_SPOTS = 12
+_GLINT_REACH_MM = 7.0  # From the pupil's centre.
+_GLINT_AREA_MM2 = 1.6  # Anything larger is glare on spectacles.
+_MAX_SD_RAD = math.radians(1.0)
+_MIN_MARGIN = 0.5
+_MAX_EDGE_MISFIT = 0.9
+
+
+class Viewpoint:
+    """A camera's geometry, in the form that the kernels take."""
+
+    def __init__(self, camera: Camera) -> None:
+        matrix = camera.intrinsics
+        self.name = camera.name
+        self.size_px = camera.size_px
+        self.position_mm = np.array(camera.position_mm)
+        self.rotation = camera.rotation
+        self.pixels_per_mm = matrix[0, 0] / math.dist(camera.position_mm, camera.aim_mm)
+        self.row = np.r_[self.position_mm, self.rotation.T.ravel(), matrix[0, 0], 0, 0, 0]
+        self.lens = np.array([matrix[0, 0], matrix[0, 2], matrix[1, 2], *camera.lens.distortion])
+
+    def pixel(self, point_mm: Vector) -> tuple[float, float] | None:
+        """Where a point is in the frame, or None if it is outside."""
+        x, y, inside = _pixel(self.row, self.lens, point_mm)
+        return (x, y) if inside and 0 <= x < self.size_px[0] and 0 <= y < self.size_px[1] else None
+
+    def point_mm(self, x_px: float, y_px: float, near_mm: Vector) -> Vector:
+        """The point on a pixel's ray that is as deep in the picture as another."""
+        ray = self.rotation @ (*_ideal_point(self.lens, x_px, y_px), 1.0)
+        return np.asarray(self.position_mm + ray * ((near_mm - self.position_mm) @ self.rotation[:, 2]))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A fitted eye, with all that is needed to fit it again under other traits."""
+
+    cameras: tuple[str, ...]
+    channels: tuple[int, ...]  #: Of the rows of `leds`.
+    head: Matrix
+    expected: Vector
+    views: Matrix
+    leds: Matrix
+    marks: Matrix
+    state: Vector
+    report: Vector
+
+    @property
+    def centre_mm(self) -> Vector:
+        return self.state[:3]
+
+    @property
+    def origin_mm(self) -> Vector:
+        return self.report[:3]
+
+    @property
+    def direction(self) -> Vector:
+        return self.report[3:6]
+
+    @property
+    def pupil_mm(self) -> float:
+        return 2 * float(self.state[fw.PUPIL_RADIUS])
+
+    @property
+    def glints(self) -> Matrix:
+        return self.marks[len(self.marks) - int(self.report[matching.GLINTS]) :]
+
+    @property
+    def sd_rad(self) -> float:
+        """What noise does to the direction. Few glints leave no way to notice a bad one, so they count for less."""
+        report = self.report.tolist()
+        doubt = math.radians(0.5) / report[matching.GLINTS] ** 2
+        return math.hypot(report[matching.SD_RAD] * (1 + 4 * report[matching.EDGE_MISFIT]), doubt)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the fit cannot be trusted."""
+        if self.report[matching.MARGIN] < _MIN_MARGIN:
+            return "ambiguous_glints"
+        if self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
+            return "poor_fit"
+        return None if self.sd_rad < _MAX_SD_RAD else "poor_fit"
+
+
+def sight(
+    found: Sequence[tuple[Viewpoint, Eye]],
+    traits: Vector,
+    head: Matrix,
+    expected: Vector,
+    channels: tuple[int, ...],
+    leds: Matrix,
+) -> Sighting | None:
+    """Fit an eye to the pupils and spots that cameras found of it, best view first. None without a glint."""
+    views = np.array([viewpoint.row for viewpoint, _ in found])
+    edges, spots = np.empty((len(found) * _EDGE_POINTS, 5)), np.empty((len(found) * _SPOTS, 4))
+    counts = np.zeros(2, np.int64)
+    for view, (viewpoint, eye) in enumerate(found):
+        assert eye.pupil
+        views[view, fw.PUPIL :] = eye.pupil.x, eye.pupil.y, max(eye.pupil.a, eye.pupil.b)
+        _gather(
+            viewpoint.lens, viewpoint.pixels_per_mm, eye.edge, eye.glints, view, views, edges, spots, counts
+        )
+    if not counts.all():
+        return None
+    state, marks, report = matching.fit_eye(
+        traits, head, expected, views, leds, edges[: counts[0]], spots[: counts[1]]
+    )
+    if not len(marks):
+        return None
+    cameras = tuple(viewpoint.name for viewpoint, _ in found)
+    return Sighting(cameras, channels, head, expected, views, leds, marks, state, report)
+
+
+@helper
+def _distorted(lens: Vector, x: float, y: float) -> tuple[float, float]:
+    r2 = x * x + y * y
+    scale = 1 + r2 * (lens[3] + r2 * (lens[4] + r2 * lens[7])) + 2 * (lens[5] * y + lens[6] * x)
+    return x * scale + lens[6] * r2, y * scale + lens[5] * r2
+
+
+@kernel
+def _pixel(row: Vector, lens: Vector, point_mm: Vector) -> tuple[float, float, bool]:
+    x = y = z = 0.0
+    for i in range(3):
+        away = point_mm[i] - row[fw.POSITION + i]
+        x, y, z = x + away * row[fw.RIGHT + i], y + away * row[fw.DOWN + i], z + away * row[fw.FORWARD + i]
+    u, v = _distorted(lens, x / z, y / z)
+    return lens[1] + lens[0] * u, lens[2] + lens[0] * v, z > max(abs(x), abs(y))
+
+
+@kernel
+def _ideal_point(lens: Vector, x_px: float, y_px: float) -> tuple[float, float]:
+    x, y = goal_x, goal_y = (x_px - lens[1]) / lens[0], (y_px - lens[2]) / lens[0]
+    for _ in range(5):
+        u, v = _distorted(lens, x, y)
+        x, y = x + goal_x - u, y + goal_y - v
+    return x, y
+
+
+@kernel
+def _gather(
+    lens: Vector,
+    pixels_per_mm: float,
+    outline: Matrix,
+    bright: Matrix,
+    view: int,
+    views: Matrix,
+    edges: Matrix,
+    spots: Matrix,
+    counts: "np.ndarray[tuple[int], np.dtype[np.int64]]",
+) -> None:
+    """Undistort one view's pupil, outline and likely glints into the tables that the fit takes."""
+    pupil_x, pupil_y = views[view, fw.PUPIL], views[view, fw.PUPIL + 1]
+    views[view, fw.PUPIL], views[view, fw.PUPIL + 1] = _ideal_point(lens, pupil_x, pupil_y)
+    views[view, fw.PUPIL + 2] /= lens[0]
+    wanted = min(len(outline), _EDGE_POINTS)
+    for k in range(wanted):
+        n, point = counts[0] + k, k * len(outline) // wanted
+        edges[n, 0], edges[n, 1], edges[n, 4] = view, fw.EDGE, EDGE_SD_PX
+        edges[n, 2], edges[n, 3] = _ideal_point(lens, outline[point, 0], outline[point, 1])
+    counts[0] += wanted
+    limit, strongest = counts[1] + _SPOTS, 0.0
+    for k in range(len(bright)):
+        near = math.hypot(bright[k, 0] - pupil_x, bright[k, 1] - pupil_y) < _GLINT_REACH_MM * pixels_per_mm
+        if near and bright[k, 2] < _GLINT_AREA_MM2 * pixels_per_mm**2 and counts[1] < limit:
+            n, strongest = counts[1], max(strongest, bright[k, 3])
+            spots[n, 0], spots[n, 3] = view, min(math.sqrt(2.5 * bright[k, 3] / strongest), 1.0)
+            spots[n, 1], spots[n, 2] = _ideal_point(lens, bright[k, 0], bright[k, 1])
+            counts[1] += 1

@@ -1,0 +1,48 @@
+"""3-vectors as tuples, which compiled code keeps in registers."""
+
+import math
+
+from numba import njit
+
+from gazerig_protocol.messages.base import Vec3
+from gazerig_protocol.rig import Matrix
+
+kernel = njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc", "nsz"}, error_model="numpy")
+#: For functions that only other kernels call, which compile faster without a wrapper for Python.
+helper = njit(
+    fastmath={"contract", "arcp", "reassoc", "nsz"},
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+
+@helper
+def inner(a: Vec3, b: Vec3) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@helper
+def minus(a: Vec3, b: Vec3) -> Vec3:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@helper
+def plus(a: Vec3, scale: float, b: Vec3) -> Vec3:
+    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
+
+
+@helper
+def normalised(a: Vec3) -> Vec3:
+    return plus((0.0, 0.0, 0.0), 1 / math.sqrt(inner(a, a)), a)
+
+
+@helper
+def triple(table: Matrix, row: int, first: int) -> Vec3:
+    return table[row, first], table[row, first + 1], table[row, first + 2]
+
+
+@helper
+def carried(a: Vec3, start: Vec3, end: Vec3) -> Vec3:
+    """A vector at right angles to `start`, after the shortest rotation from `start` to `end`."""
+    return plus(a, -inner(a, end) / (1 + inner(start, end)), plus(start, 1.0, end))

@@ -1,0 +1,258 @@
+"""Keep hold of a subject's two eyes across cameras and from bundle to bundle.
+
+Once the eyes' places are known in space, each camera that faces them is told where to look, so frames are
+searched only when the eyes are lost.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from gazerig_inference.alignment import Alignment
+from gazerig_inference.eyemodel.anatomy import PIVOT_MM, SIDES, average_eyes
+from gazerig_inference.eyemodel.personal import weigh
+from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint, sight
+from gazerig_inference.features import Ellipse, Eye, EyeTracker, Hint
+from gazerig_inference.head import Head
+from gazerig_protocol.messages.acquisition import Bundle
+from gazerig_protocol.messages.gaze import EyeView
+from gazerig_protocol.rig import Camera, Lens, Matrix, Rig, Vector
+from gazerig_protocol.ring import Image
+
+Eyes = Literal["both", "left", "right"]
+HOLD_NS = 600_000_000  #: Eyes unseen for longer than a blink are lost.
+_FRESH_NS = 80_000_000
+_USEFUL_COS, _POSSIBLE_COS = math.cos(math.radians(58)), math.cos(math.radians(80))
+_FROM_NECK_MM = np.array([0.0, 50.0, 85.0])  # Right, up and forward, to the eyes.
+_APART_MM = (35.0, 82.0)
+_SEATED_SD_MM, _HELD_SD_MM, _FRESH_SD_MM = 90.0, 25.0, 6.0
+_SAME_EYE_MM, _SAME_HEAD_MM = 22.0, 130.0
+_AUDIT_EVERY_NS = 400_000_000
+
+
+@dataclass
+class Glimpse:
+    """One eye in one bundle."""
+
+    reason: str | None = "no_eye"
+    sightings: list[Sighting] = field(default_factory=list)
+    views: list[EyeView] = field(default_factory=list)
+
+
+class Follower:
+    """`eyes` names the one uncovered eye of a patched subject, which cannot be told from the other alone."""
+
+    def __init__(self, rig: Rig, cameras: Sequence[Camera], eyes: Eyes = "both") -> None:
+        self._viewpoints = [Viewpoint(camera) for camera in cameras]
+        self._lookers = {v.name: EyeTracker(v.pixels_per_mm) for v in self._viewpoints}
+        self._seekers = {v.name: EyeTracker(v.pixels_per_mm) for v in self._viewpoints}
+        self._positions_mm = np.array([v.position_mm for v in self._viewpoints])
+        self._leds_mm = {led.channel: led.position_mm for led in rig.leds}
+        self._seat_mm = np.array(rig.subject_mm)
+        self._sides = [side for side, name in enumerate(SIDES) if eyes in ("both", name)]
+        self._head = Head()
+        self.alignment = Alignment()
+        self._pivots_mm: Matrix | None = None  # Each eye's centre of rotation.
+        self._direction = np.array([0.0, 0.0, -1.0])
+        self._apart_mm = 63.0
+        self._seen_ns = self._audited_ns = -(2**62)
+        self._lit: tuple[int, ...] | None = None
+        self._channels: tuple[int, ...] = ()
+        self._leds: Matrix = np.empty((0, 3))
+
+    def follow(self, header: Bundle, frames: Mapping[str, Image], traits: Matrix) -> list[Glimpse]:
+        """The left eye and the right."""
+        self._light(header.leds)
+        axes = self._head.axes
+        self._head.turn(header.pose)
+        if self._pivots_mm is not None:
+            self._pivots_mm = self._pivots_mm + _FROM_NECK_MM @ (self._head.axes - axes)
+        age_ns = abs(header.t_ns - self._seen_ns)
+        ranked = self._rank(frames)
+        if not ranked:
+            return [Glimpse("no_frames"), Glimpse("no_frames")]
+        glimpses = [Glimpse(), Glimpse()]
+        if self._pivots_mm is not None:
+            glimpses = self._look(ranked, frames, traits, age_ns)
+        if not _any_seen(glimpses) and self._search(ranked, frames, traits, age_ns < HOLD_NS):
+            glimpses = self._look(self._rank(frames), frames, traits, _FRESH_NS)
+        if _any_seen(glimpses):
+            self._seen_ns = header.t_ns
+            self._remember(glimpses)
+            if abs(header.t_ns - self._audited_ns) > _AUDIT_EVERY_NS:
+                self._audited_ns = header.t_ns
+                self._audit(ranked, frames, glimpses)
+        return glimpses
+
+    def _light(self, lit: tuple[int, ...]) -> None:
+        if lit != self._lit:
+            self._lit, self._channels = lit, tuple(channel for channel in lit if channel in self._leds_mm)
+            self._leds = np.array([self._leds_mm[channel] for channel in self._channels]).reshape(-1, 3)
+
+    def _rank(self, frames: Mapping[str, Image]) -> list[tuple[float, Viewpoint]]:
+        """Cameras that gave a frame, with the cosine of their angle to the gaze, most frontal first."""
+        toward = self._positions_mm - (
+            self._seat_mm if self._pivots_mm is None else self._pivots_mm.sum(0) / 2
+        )
+        cosines = (toward @ self._direction / np.sqrt((toward * toward).sum(1))).tolist()
+        ranked = [pair for pair in zip(cosines, self._viewpoints, strict=True) if pair[1].name in frames]
+        return sorted(ranked, key=lambda pair: -pair[0])
+
+    def _look(
+        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], traits: Matrix, age_ns: int
+    ) -> list[Glimpse]:
+        assert self._pivots_mm is not None
+        fresh = age_ns < _FRESH_NS
+        glimpses, found = [Glimpse(), Glimpse()], [list[tuple[Viewpoint, Eye]]() for _ in SIDES]
+        pupils_mm = self._pivots_mm + (PIVOT_MM + 3) * self._direction
+        for rank, (cos, viewpoint) in enumerate(ranked):
+            if rank and cos < (_USEFUL_COS if fresh else _POSSIBLE_COS):
+                break
+            places = [(side, pixel) for side in self._sides if (pixel := viewpoint.pixel(pupils_mm[side]))]
+            hints = [Hint(*pixel) for _, pixel in places]
+            for eye in self._lookers[viewpoint.name].track(frames[viewpoint.name], hints) if hints else ():
+                side = places[eye.hint or 0][0]
+                glimpses[side].views.append(_view(viewpoint, eye))
+                if eye.pupil:
+                    found[side].append((viewpoint, eye))
+        for side, glimpse in enumerate(glimpses):
+            if found[side]:
+                sd_mm = _FRESH_SD_MM if fresh else _HELD_SD_MM if age_ns < HOLD_NS else _SEATED_SD_MM
+                expected = np.append(self._pivots_mm[side] + PIVOT_MM * self._direction, sd_mm)
+                glimpse.reason, glimpse.sightings = self._fit(found[side], traits[side], expected)
+            elif glimpse.views and age_ns < HOLD_NS:
+                glimpse.reason = "no_pupil"
+        self._check_pair(glimpses)
+        return glimpses
+
+    def _fit(
+        self, found: list[tuple[Viewpoint, Eye]], traits: Vector, expected: Vector
+    ) -> tuple[str | None, list[Sighting]]:
+        """From every view that shows a glint, or else from one alone: another may have found no true pupil."""
+        lit = [pair for pair in found if len(pair[1].glints)]
+        reason = "no_glints"
+        for views in [lit, *([view] for view in lit)] if len(lit) > 1 else [lit] * len(lit):
+            if sighting := sight(views, traits, self._head.axes, expected, self._channels, self._leds):
+                if not (doubt := sighting.doubt):
+                    return None, [sighting]
+                reason = doubt
+        return reason, []
+
+    def _check_pair(self, glimpses: list[Glimpse]) -> None:
+        """Two eyes that no head could hold are one eye seen twice, or something else."""
+        if glimpses[0].sightings and glimpses[1].sightings:
+            apart_mm = math.dist(glimpses[0].sightings[0].centre_mm, glimpses[1].sightings[0].centre_mm)
+            if not _APART_MM[0] < apart_mm < _APART_MM[1] + 20:
+                worse = max(glimpses, key=lambda glimpse: glimpse.sightings[0].sd_rad)
+                worse.reason, worse.sightings = "poor_fit", []
+
+    def _search(
+        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], traits: Matrix, held: bool
+    ) -> bool:
+        """Place the eyes afresh from the first camera that shows them."""
+        for _, viewpoint in ranked:
+            near_mm = self._pivots_mm.mean(0) if held and self._pivots_mm is not None else self._seat_mm
+            seen = []
+            for eye in self._seekers[viewpoint.name].track(frames[viewpoint.name]):
+                if eye.pupil:
+                    expected = np.append(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), _SEATED_SD_MM)
+                    seen += self._fit([(viewpoint, eye)], traits.mean(0), expected)[1]
+            seen = [one for one in seen if not held or math.dist(one.centre_mm, near_mm) < _SAME_HEAD_MM]
+            if self._place(seen):
+                self._seekers[viewpoint.name].reset()
+                return True
+        return False
+
+    def _place(self, seen: list[Sighting]) -> bool:
+        """Say which eye is which. One eye alone is placed only if it is known: kappa's sign hangs on it."""
+        if not seen:
+            return False
+        direction = min(seen, key=lambda one: one.sd_rad).direction
+        pivots_mm = [one.centre_mm - PIVOT_MM * direction for one in seen]
+        if len(seen) == 2:
+            pivots_mm.sort(key=lambda pivot: float(pivot @ np.cross(direction, (0, 1, 0))))
+            if not _APART_MM[0] < math.dist(*pivots_mm) < _APART_MM[1] + 30:
+                return False
+            self._pivots_mm = np.array(pivots_mm)
+            if not self._head.aligned:
+                self._head.align(*pivots_mm, 0.01)
+        elif len(self._sides) == 1:
+            self._set_one(self._sides[0], pivots_mm[0])
+        elif (
+            self._pivots_mm is not None
+            and min(gaps := [math.dist(pivots_mm[0], p) for p in self._pivots_mm]) < _SAME_EYE_MM
+        ):
+            self._set_one(gaps.index(min(gaps)), pivots_mm[0])
+        else:
+            return False
+        self._direction = direction
+        return True
+
+    def _set_one(self, side: int, pivot_mm: Vector) -> None:
+        across_mm = self._apart_mm * self._head.axes[0]
+        self._pivots_mm = np.array([pivot_mm - side * across_mm, pivot_mm + (1 - side) * across_mm])
+
+    def _remember(self, glimpses: list[Glimpse]) -> None:
+        seen = [(side, one) for side, glimpse in enumerate(glimpses) for one in glimpse.sightings]
+        self._direction = min((one for _, one in seen), key=lambda one: one.sd_rad).direction
+        pivots_mm = [one.centre_mm - PIVOT_MM * one.direction for _, one in seen]
+        if len(seen) == 1:
+            self._set_one(seen[0][0], pivots_mm[0])
+        else:
+            self._pivots_mm = np.array(pivots_mm)
+            # One camera tells depth only roughly, and depth is what gives yaw.
+            weight = 1.0 if all(len(one.cameras) > 1 for _, one in seen) else 0.05
+            self._head.align(pivots_mm[0], pivots_mm[1], weight)
+            self._apart_mm += 0.2 * weight * (math.dist(*pivots_mm) - self._apart_mm)
+
+    def _audit(
+        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], glimpses: list[Glimpse]
+    ) -> None:
+        """Compare the two most frontal cameras, searching one if it did not show the eyes where expected."""
+        if len(ranked) < 2 or ranked[1][0] < _USEFUL_COS:
+            return
+        sightings = [one for glimpse in glimpses for one in glimpse.sightings]
+        pupils = []
+        for _, viewpoint in ranked[:2]:
+            used = [
+                v
+                for g in glimpses
+                for s in g.sightings
+                for v in g.views
+                if v.camera == viewpoint.name in s.cameras
+            ]
+            pixels = [view.pupil_px[:2] for view in used if view.pupil_px]
+            if not pixels:
+                self._seekers[viewpoint.name].reset()
+                eyes = self._seekers[viewpoint.name].track(frames[viewpoint.name])
+                pixels = [eye.pupil[:2] for eye in eyes if eye.pupil and len(eye.glints) > 1]
+            pupils.append((viewpoint, pixels))
+        self.alignment.compare(pupils, sightings)
+
+
+def warm_up() -> None:
+    """Run every kernel once, on a made-up pupil with a glint in its middle."""
+    camera = Camera(name="any", serial="0", position_mm=(0, 0, 0), aim_mm=(0, 0, 600), lens=Lens(focal_mm=25))
+    viewpoint, seat_mm = Viewpoint(camera), np.array(camera.aim_mm)
+    EyeTracker(viewpoint.pixels_per_mm).warm_up()
+    x, y = viewpoint.pixel(seat_mm) or (0.0, 0.0)
+    viewpoint.point_mm(x, y, seat_mm)
+    radius, angles = 2 * viewpoint.pixels_per_mm, np.arange(16) * math.tau / 16
+    edge = np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)])
+    eye = Eye((0, 0, 0, 0), Ellipse(x, y, radius, radius, 0), glints=np.array([[x, y, 1.0, 1.0]]), edge=edge)
+    traits, head = average_eyes()[0], Head().axes
+    leds = np.array([viewpoint.position_mm])
+    if sighting := sight([(viewpoint, eye)], traits, head, np.append(seat_mm, _FRESH_SD_MM), (0,), leds):
+        weigh(sighting, traits)
+
+
+def _any_seen(glimpses: list[Glimpse]) -> bool:
+    return bool(glimpses[0].sightings or glimpses[1].sightings)
+
+
+def _view(viewpoint: Viewpoint, eye: Eye) -> EyeView:
+    glints = tuple(map(tuple, eye.glints[:, :2].tolist()))
+    return EyeView(viewpoint.name, eye.box, (*eye.pupil,) if eye.pupil else None, glints)

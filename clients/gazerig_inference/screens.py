@@ -1,0 +1,91 @@
+"""Where gaze rays meet the screens."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gazerig_protocol.errors import Refused
+from gazerig_protocol.messages.base import Vec3
+from gazerig_protocol.messages.gaze import ScreenPoint
+from gazerig_protocol.rig import Matrix, Rig, Vector
+
+# Gaze at a screen's very edge scatters across it, and dropping that half would bias the rest inwards.
+MARGIN_MM = 15.0
+
+
+class Ray(NamedTuple):
+    origin_mm: Vector
+    direction: Vector
+    sd_rad: float
+
+
+def plain(vector: Vector) -> Vec3:
+    x, y, z = vector.tolist()
+    return x, y, z
+
+
+def unit(vector: Vector) -> Vector:
+    return vector / math.sqrt(vector @ vector)
+
+
+def angle_deg(one: Vector, other: Vector) -> float:
+    """Between two unit vectors."""
+    return math.degrees(2 * math.asin(min(math.dist(one.tolist(), other.tolist()) / 2, 1.0)))
+
+
+class Screens:
+    """A rig's screens, each moved by the little that a calibration found it to be off."""
+
+    def __init__(self, rig: Rig, shifts_mm: Matrix | None = None) -> None:
+        self._screens = rig.screens
+        self.names = [screen.name for screen in rig.screens]
+        self._shifts_mm = np.zeros((len(self.names), 3)) if shifts_mm is None else shifts_mm
+        self._axes = np.vstack([screen.rotation.T for screen in rig.screens])
+        centres_mm = np.array([screen.centre_mm for screen in rig.screens]) + self._shifts_mm
+        self._centres = (self._axes * centres_mm.repeat(3, 0)).sum(1)
+
+    def point_mm(self, point: ScreenPoint) -> Vector:
+        if point.screen not in self.names:
+            raise Refused(
+                f"This rig has no screen {point.screen[:40]!r}. Use one of {', '.join(self.names)}."
+            )
+        if not math.isfinite(point.x_px + point.y_px) or max(abs(point.x_px), abs(point.y_px)) > 1e5:
+            raise Refused(f"({point.x_px}, {point.y_px}) is no pixel. Give the target's place on its screen.")
+        index = self.names.index(point.screen)
+        return np.asarray(self._screens[index].point_mm(point.x_px, point.y_px) + self._shifts_mm[index])
+
+    def hit(self, origin_mm: Vector, direction: Vector) -> ScreenPoint | None:
+        return self.nearest(origin_mm, direction)[0]
+
+    def nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float]:
+        """The point met, if any, and the distance along the ray to the screen that it passes nearest."""
+        starts, steps = (self._axes @ origin_mm - self._centres).tolist(), (self._axes @ direction).tolist()
+        point, distance_mm, least_mm = None, 1e4, math.inf
+        for index, screen in enumerate(self._screens):
+            (x, y, z), (dx, dy, dz) = starts[3 * index : 3 * index + 3], steps[3 * index : 3 * index + 3]
+            if not dz < 0 < z:
+                continue
+            (width_mm, height_mm), (width_px, height_px) = screen.size_mm, screen.size_px
+            x, y = x - dx * z / dz, y - dy * z / dz
+            outside_mm = max(abs(x) - width_mm / 2, abs(y) - height_mm / 2)
+            if outside_mm < least_mm:
+                least_mm, distance_mm = outside_mm, -z / dz
+                x_px, y_px = (0.5 + x / width_mm) * width_px - 0.5, (0.5 - y / height_mm) * height_px - 0.5
+                point = ScreenPoint(screen.name, x_px, y_px)
+        return point if least_mm <= MARGIN_MM else None, distance_mm
+
+    def combine(self, rays: list[Ray]) -> Ray:
+        """From midway between the eyes to the mean of where they look, the steadier eye counting for more."""
+        if len(rays) == 1:
+            return rays[0]
+        one, other = rays
+        origin_mm = (one.origin_mm + other.origin_mm) / 2
+        middle = unit(one.direction + other.direction)
+        regard_mm = origin_mm + self.nearest(origin_mm, middle)[1] * middle
+        weights = [ray.sd_rad**-2 for ray in rays]
+        toward = sum(
+            weight * (ray.origin_mm - origin_mm + math.dist(regard_mm, ray.origin_mm) * ray.direction)
+            for weight, ray in zip(weights, rays, strict=True)
+        )
+        return Ray(origin_mm, unit(np.asarray(toward)), sum(weights) ** -0.5)

@@ -1,0 +1,218 @@
+"""Bundles in, gaze out. It does no I/O, so live, replayed and recorded frames all go through it."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from gazerig_inference.calibration import History, judge, measure
+from gazerig_inference.events import EventDetector
+from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.models import MODELS
+from gazerig_inference.models.base import Held, Model, Parameters
+from gazerig_inference.screens import Ray, angle_deg, plain, unit
+from gazerig_protocol.errors import Refused
+from gazerig_protocol.messages.acquisition import Bundle
+from gazerig_protocol.messages.gaze import Calibration, EyeEvent, EyeGaze, Gaze, Look, PointError
+from gazerig_protocol.rig import Rig
+from gazerig_protocol.ring import Image
+
+Kind = Literal["calibration", "validation", "drift_check"]
+_HALF_CONFIDENCE_RAD = math.radians(0.5)
+_DISAGREEMENT_DEG = {False: 14.0, True: 5.0}  # Between the eyes, uncalibrated and calibrated.
+
+
+class Tracker:
+    def __init__(self, rig: Rig, model: str = "geometric", eyes: Eyes = "both") -> None:
+        if model not in MODELS:
+            raise Refused(f"There is no gaze model {model[:40]!r}. Choose from {', '.join(MODELS)}.")
+        self.rig, self.model_name, self._eyes = rig, model, eyes
+        self.new_subject("")
+
+    def new_subject(self, name: str) -> None:
+        """Forget all about the last one."""
+        self.subject = name
+        #: The calibration in force, then its latest validation and drift check.
+        self.calibrations: dict[Kind, Calibration] = {}
+        self._model = MODELS[self.model_name](self.rig, self._eyes)
+        self._history = History()
+        self._detector = EventDetector()
+        self._t_ns = 0
+        self._origin_mm = np.array(self.rig.subject_mm)
+
+    @property
+    def fault(self) -> str | None:
+        """Why every sample is invalid, if the rig itself is at fault."""
+        return self._model.fault
+
+    def process(
+        self, header: Bundle, frames: Mapping[str, Image], intact: Callable[[], bool] = lambda: True
+    ) -> Gaze:
+        """One sample. Pass `intact` with borrowed frames: it is asked once the pixels have been read."""
+        model, self._t_ns = self._model, header.t_ns
+        glimpses = model.observe(header, frames)
+        if not intact():
+            return self.skip(header, "frame_overwritten")
+        if model.fault:
+            glimpses = [Glimpse("camera_moved", [], glimpse.views) for glimpse in glimpses]
+        self._history.add(header.t_ns, [glimpse.sightings for glimpse in glimpses])
+        rays = [model.ray(side, g.sightings) if g.sightings else None for side, g in enumerate(glimpses)]
+        left, right = (self._eye(glimpse, ray) for glimpse, ray in zip(glimpses, rays, strict=True))
+        valid = [ray for ray in rays if ray]
+        if not valid:
+            reason = right.reason if left.reason in ("no_eye", "no_pupil") and right.views else left.reason
+            return self._sample(header, "eyes_closed" if reason == "no_pupil" else reason, None, left, right)
+        both = model.screens.combine(valid)
+        if len(valid) == 2:
+            regard_mm = (
+                both.origin_mm + model.screens.nearest(both.origin_mm, both.direction)[1] * both.direction
+            )
+            apart_deg = sum(angle_deg(ray.direction, unit(regard_mm - ray.origin_mm)) for ray in valid)
+            if apart_deg > _DISAGREEMENT_DEG[model.calibrated]:
+                return self._sample(header, "eyes_disagree", None, left, right)
+        self._origin_mm = both.origin_mm
+        return self._sample(header, None, both, left, right)
+
+    def skip(self, header: Bundle, reason: str) -> Gaze:
+        """The invalid sample that stands for a bundle whose frames were not used."""
+        return self._sample(header, reason, None, EyeGaze(reason), EyeGaze(reason))
+
+    def events(self, gaze: Gaze) -> list[EyeEvent]:
+        """What starts or ends with this sample. Pass every sample, in order."""
+        hit = self._model.screens.hit
+        return [
+            EyeEvent(
+                t_ns=event.start_ns,
+                kind=event.kind,
+                end_ns=event.end_ns,
+                point=None if event.direction is None else hit(self._origin_mm, np.array(event.direction)),
+                amplitude_deg=event.amplitude_deg,
+            )
+            for event in self._detector.push(
+                gaze.t_ns, gaze.direction, eyes_closed=gaze.reason == "eyes_closed"
+            )
+        ]
+
+    def calibrate(self, looks: Sequence[Look]) -> Calibration:
+        """Fit the subject. A calibration that is not accepted changes nothing."""
+        held = self._held(looks, keep=True)
+        usable = [one for one in held if one.samples]
+        if not usable:
+            return self._report("calibration", looks, self._model, held, {})
+        try:
+            parameters = self._model.fit(usable)
+        except Refused as refusal:
+            points = [PointError(look.target, None, None, None) for look in looks]
+            return self._outcome("calibration", looks, points, (False, None, str(refusal)), {})
+        trial = copy.copy(self._model)
+        trial.apply(parameters)
+        calibration = self._report("calibration", looks, trial, held, parameters)
+        if calibration.accepted:
+            self.apply(calibration)
+        return calibration
+
+    def validate(self, looks: Sequence[Look]) -> Calibration:
+        return self._check("validation", looks)
+
+    def drift_check(self, look: Look) -> Calibration:
+        """Measure the error at one target. Nothing is corrected: drift in a 3D model has a cause to find."""
+        return self._check("drift_check", [look])
+
+    def apply(self, calibration: Calibration) -> None:
+        """Put an accepted calibration in force, such as one from a recording."""
+        if (
+            calibration.kind != "calibration"
+            or not calibration.accepted
+            or calibration.model != self.model_name
+        ):
+            raise Refused(
+                f"Only an accepted calibration of the {self.model_name} model can be applied to it."
+            )
+        try:
+            self._model.apply(calibration.parameters)
+        except (KeyError, ValueError):
+            raise Refused(
+                "The calibration was made on another rig, or is damaged. Calibrate again."
+            ) from None
+        self.calibrations = {"calibration": calibration}
+
+    def _held(self, looks: Sequence[Look], *, keep: bool = False) -> list[Held]:
+        if self.fault:
+            raise Refused(self.fault)
+        for look in looks:
+            self._model.screens.point_mm(look.target)
+        return self._history.held(looks, keep=keep)
+
+    def _check(self, kind: Kind, looks: Sequence[Look]) -> Calibration:
+        outcome = self._report(kind, looks, self._model, self._held(looks), {})
+        if self.calibrations:
+            self.calibrations[kind] = outcome
+        return outcome
+
+    def _report(
+        self, kind: Kind, looks: Sequence[Look], model: Model, held: Sequence[Held], parameters: Parameters
+    ) -> Calibration:
+        points = [measure(model, one) for one in held]
+        tolerance_deg = model.tolerance_deg * (1.5 if kind == "drift_check" else 1)
+        verdict = judge(points, tolerance_deg, fitted=kind == "calibration")
+        return self._outcome(kind, looks, points, verdict, parameters)
+
+    def _outcome(
+        self,
+        kind: Kind,
+        looks: Sequence[Look],
+        points: Sequence[PointError],
+        verdict: tuple[bool, float | None, str],
+        parameters: Parameters,
+    ) -> Calibration:
+        accepted, error_deg, detail = verdict
+        return Calibration(
+            t_ns=self._t_ns,
+            kind=kind,
+            subject=self.subject,
+            model=self.model_name,
+            accepted=accepted,
+            detail=detail,
+            error_deg=error_deg,
+            points=tuple(points),
+            parameters=parameters,
+            looks=tuple(looks),
+        )
+
+    def _eye(self, glimpse: Glimpse, ray: Ray | None) -> EyeGaze:
+        if not ray:
+            unmapped = "outside_calibration" if self._model.calibrated else "not_calibrated"
+            return EyeGaze(glimpse.reason or unmapped, views=tuple(glimpse.views))
+        return EyeGaze(
+            None,
+            self._model.screens.hit(ray.origin_mm, ray.direction),
+            plain(ray.origin_mm),
+            plain(ray.direction),
+            glimpse.sightings[0].pupil_mm,
+            _confidence(ray),
+            tuple(glimpse.views),
+        )
+
+    def _sample(
+        self, header: Bundle, reason: str | None, ray: Ray | None, left: EyeGaze, right: EyeGaze
+    ) -> Gaze:
+        return Gaze(
+            t_ns=header.t_ns,
+            bundle_run=header.run,
+            pulse=header.pulse,
+            model=self.model_name,
+            calibrated=self._model.calibrated,
+            reason=reason,
+            point=self._model.screens.hit(ray.origin_mm, ray.direction) if ray else None,
+            origin_mm=plain(ray.origin_mm) if ray else None,
+            direction=plain(ray.direction) if ray else None,
+            confidence=_confidence(ray) if ray else 0.0,
+            left=left,
+            right=right,
+        )
+
+
+def _confidence(ray: Ray) -> float:
+    return 1 / (1 + (ray.sd_rad / _HALF_CONFIDENCE_RAD) ** 2)
