@@ -1,6 +1,7 @@
 """The pupil and glints of one eye: the same code for `gazerig detect` and for the live tracker."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ import numpy as np
 from gazerig_inference.features.conic import Shape
 from gazerig_inference.features.glints import find_glints
 from gazerig_inference.features.kernel import Floats, Image, frozen
-from gazerig_inference.features.outline import Evidence, trace_outline
+from gazerig_inference.features.outline import Evidence, darker_core, trace_outline
 from gazerig_inference.features.spots import dark_spots
 
 Box = tuple[int, int, int, int]  #: x, y, width and height.
 
 MIN_CONFIDENCE = 0.25
-_SURE = 0.9  # No other spot is tried after a pupil this good.
+_MARKED_CORE = 0.14
 _SPOTS, _MOST_TRIES = 9, 5
 _CELLS_ACROSS = 45  # Of a picture of one eye whose scale is not known.
 _CELL_MM = 0.55
@@ -52,6 +53,7 @@ class _Outline(NamedTuple):
     confidence: float
     shape: Shape
     evidence: Evidence
+    core_contrast: float
     edge: Floats
 
 
@@ -72,24 +74,28 @@ def detect_in_box(image: Image, box: Box, px_per_mm: float | None) -> Eye:
     return examine(image, spots[:_MOST_TRIES], box, px_per_mm)
 
 
-def examine(image: Image, spots: list[list[float]], box: Box, px_per_mm: float | None) -> Eye:
+def examine(image: Image, spots: Sequence[Sequence[float]], box: Box, px_per_mm: float | None) -> Eye:
     """The most credible pupil among some dark spots, with its glints."""
     smallest_px, largest_px = (
         (mm * px_per_mm for mm in _PUPIL_RADIUS_MM) if px_per_mm else (0, min(box[2:]) / 2)
     )
-    best = None
-    for x, y, radius, _ in spots:
+    best, waiting = None, [(spot, False) for spot in reversed(spots)]
+    while waiting and not (best and _is_beyond_doubt(best)):
+        (x, y, radius, _), is_core = waiting.pop()
         shape, evidence, edge = trace_outline(image, x, y, radius)
-        if shape[3] > 0 and smallest_px <= shape[2] <= largest_px:
-            outline = _Outline(_confidence(shape, evidence), shape, evidence, edge)
-            if outline.confidence >= MIN_CONFIDENCE and (best is None or _beats(outline, best)):
-                best = outline
-                if best.confidence >= _SURE:
-                    break
+        if shape[3] <= 0:
+            continue
+        core = darker_core(image, shape, evidence[0], evidence[1])
+        if core[3] > _MARKED_CORE and not is_core:
+            waiting.append((core, True))
+        outline = _Outline(_confidence(shape, evidence, core[3]), shape, evidence, core[3], edge)
+        credible = outline.confidence >= MIN_CONFIDENCE and smallest_px <= shape[2] <= largest_px
+        if credible and (best is None or _beats(outline, best)):
+            best = outline
     if best is None:
         return Eye(box)
     x, y, major, minor, angle = best.shape
-    dark, iris, visible, _, _, error, _, _ = best.evidence
+    dark, iris, visible, _, _, error, _ = best.evidence
     scale = px_per_mm or major / 2  # With nothing else to go by, the pupil is a usual 4 mm across.
     glints = find_glints(
         image, best.shape, dark, iris, _GLINT_REACH_MM * scale, max(round(_GLINT_RING_MM * scale), 3)
@@ -98,9 +104,9 @@ def examine(image: Image, spots: list[list[float]], box: Box, px_per_mm: float |
     return Eye(box, pupil, best.confidence, visible, error, iris, glints, best.edge)
 
 
-def _confidence(shape: Shape, evidence: Evidence) -> float:
+def _confidence(shape: Shape, evidence: Evidence, core_contrast: float) -> float:
     """A pupil passes every one of these tests; lashes, creases, shadows and an iris each fail some."""
-    dark, iris, visible, hidden, scatter, _, width, uneven = evidence
+    dark, iris, visible, hidden, scatter, _, width = evidence
     radius = math.sqrt(shape[2] * shape[3])
     return (
         _ramp(visible, 0.2, 0.6)
@@ -108,8 +114,14 @@ def _confidence(shape: Shape, evidence: Evidence) -> float:
         * _ramp((iris - dark) / (iris + dark + 4), 0.06, 0.18)
         * _ramp(scatter / radius, 0.09, 0.045)
         * _ramp(width / radius, 1.1, 0.55)
-        * _ramp(uneven, 0.45, 0.08)
+        * _ramp(core_contrast, 0.5, 0.1)
     )
+
+
+def _is_beyond_doubt(outline: _Outline) -> bool:
+    """Whether to try no other spot: nearly all of the outline that is not hidden fits."""
+    _, _, visible, hidden, *_ = outline.evidence
+    return outline.confidence > 0.6 and visible > 0.85 * (1 - hidden) and outline.core_contrast < _MARKED_CORE
 
 
 def _ramp(value: float, worst: float, best: float) -> float:

@@ -13,14 +13,16 @@ from gazerig_inference.features.conic import Shape, fit_ellipse
 from gazerig_inference.features.kernel import Floats, Image, kernel, quantile, sample
 
 _RAYS, _RAY_STEPS, _STEPS_PER_RADIUS = 32, 24, 10
+_RAY_X, _RAY_Y = (wave(2 * np.pi * np.arange(_RAYS) / _RAYS) for wave in (np.cos, np.sin))
 _MOST_PROFILES = 96
 _REACH = 6  # Steps of a profile either side of the ellipse.
 _SLOPE = (0.775, 0.721, 0.302)  # The derivative of a Gaussian, one, two and three steps out.
+_SEEDS = np.arange(48) + 0.5  # A sunflower's spiral covers a disc evenly.
+_DISC_X, _DISC_Y = (0.8 * np.sqrt(_SEEDS / len(_SEEDS)) * wave(2.39996 * _SEEDS) for wave in (np.cos, np.sin))
 
 #: Grey levels of pupil and iris; shares of the outline seen and hidden by something bright;
-#: the edge points' scatter, the centre's standard error and the edge's width, in pixels;
-#: how uneven the inside is, as a share of the step from pupil to iris.
-Evidence = tuple[float, float, float, float, float, float, float, float]
+#: the edge points' scatter, the centre's standard error and the edge's width, in pixels.
+Evidence = tuple[float, float, float, float, float, float, float]
 
 
 @kernel
@@ -42,23 +44,27 @@ def trace_outline(image: Image, x: float, y: float, radius: float) -> tuple[Shap
             x, y, radius = shape[0], shape[1], size
     dark = iris = width = 0.0
     count = hidden = 0
-    for final in range(2):
-        if shape[3] < 1.5 or shape[2] > 3 * radius:
-            return (x, y, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0), points[:0]
+    for turn in range(3):
+        if shape[3] < 1.5 or shape[2] > 3 * radius or found < 0.3 * count:
+            return (x, y, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0), points[:0]
         size = math.sqrt(shape[2] * shape[3])
-        step_px = max(size / 11, 0.6)
-        count = min(max(int(2 * math.pi * size / step_px), _RAYS), _MOST_PROFILES) if final else _RAYS
+        # Once the edge's width is known, a sharp one gets shorter profiles, which pass closer to glints.
+        step_px = max(min(size / 11, width / 3.5) if turn else size / 11, 0.6)
+        count = min(max(int(2 * math.pi * size / step_px), _RAYS), _MOST_PROFILES) if turn else _RAYS
         found, hidden, dark, iris, width = _cross_edge(image, shape, step_px, count, points)
+        before, tolerance_px = shape, 0.9 * step_px
         shape, scatter, error = fit_ellipse(
-            points[:found], shape[0], shape[1], size, 0.8 * step_px, weights[:found]
+            points[:found], shape[0], shape[1], size, tolerance_px, weights[:found]
         )
+        moved_px = math.hypot(shape[0] - before[0], shape[1] - before[1]) + abs(shape[3] - before[3])
+        if turn and moved_px < 0.5 * step_px:
+            break
     kept = 0
     for i in range(found if shape[3] > 0 else 0):
         if weights[i] > 0.3:
             points[kept, 0], points[kept, 1] = points[i, 0], points[i, 1]
             kept += 1
-    uneven = _unevenness(image, shape, dark) / max(iris - dark, 1.0)
-    return shape, (dark, iris, kept / count, hidden / count, scatter, error, width, uneven), points[:kept]
+    return shape, (dark, iris, kept / count, hidden / count, scatter, error, width), points[:kept]
 
 
 @kernel
@@ -66,13 +72,13 @@ def _cast_rays(image: Image, x: float, y: float, radius: float, points: Floats) 
     step = radius / _STEPS_PER_RADIUS
     rays, inner, outer = np.empty((_RAYS, _RAY_STEPS)), np.empty(_RAYS), np.empty(_RAYS)
     for ray in range(_RAYS):
-        dx, dy = step * math.cos(2 * math.pi * ray / _RAYS), step * math.sin(2 * math.pi * ray / _RAYS)
-        for i in range(_RAY_STEPS):
+        dx, dy = step * _RAY_X[ray], step * _RAY_Y[ray]
+        for i in range(1, _RAY_STEPS):
             rays[ray, i] = sample(image, x + i * dx, y + i * dy)
         inner[ray] = (rays[ray, 3] + rays[ray, 4] + rays[ray, 5]) / 3
         outer[ray] = (rays[ray, 15] + rays[ray, 16] + rays[ray, 17]) / 3
-    dark, iris = quantile(inner, 0.3), quantile(outer, 0.4)
-    middle, bright = (dark + iris) / 2, iris + 1.5 * (iris - dark)
+    dark, iris = quantile(inner, 0.3), quantile(outer, 0.3)
+    middle, bright = dark + 0.42 * (iris - dark), iris + 1.2 * (iris - dark)
     found = 0
     for ray in range(_RAYS):
         # The likeliest edge has the most dark behind it, whatever noise or glint lies on the way.
@@ -84,8 +90,7 @@ def _cast_rays(image: Image, x: float, y: float, radius: float, points: Floats) 
                 most, edge = darkness, i
         if edge > 1 and max(rays[ray, edge + 2], rays[ray, edge + 3]) < bright:
             reach = step * (edge + (middle - rays[ray, edge]) / (rays[ray, edge + 1] - rays[ray, edge]))
-            points[found, 0] = x + reach * math.cos(2 * math.pi * ray / _RAYS)
-            points[found, 1] = y + reach * math.sin(2 * math.pi * ray / _RAYS)
+            points[found, 0], points[found, 1] = x + reach * _RAY_X[ray], y + reach * _RAY_Y[ray]
             found += 1
     return found
 
@@ -95,26 +100,21 @@ def _cross_edge(
     image: Image, shape: Shape, step_px: float, count: int, points: Floats
 ) -> tuple[int, int, float, float, float]:
     """Edge points found, profiles hidden, the levels of pupil and iris, and the edge's width."""
-    x, y, major, minor, angle = shape
-    cos, sin = math.cos(angle), math.sin(angle)
-    profiles, lines = np.empty((count, 2 * _REACH + 1)), np.empty((count, 4))
-    inner, outer, slopes = np.empty(count), np.empty(count), np.zeros(2 * _REACH + 1)
-    # Profiles keep their places when the axes turn, as those of a near circle do from frame to frame.
-    along, across = cos, -sin
-    turn_cos, turn_sin = math.cos(2 * math.pi / count), math.sin(2 * math.pi / count)
+    lines = _normals(shape, step_px, count)
+    profiles, slopes = np.empty((count, 2 * _REACH + 1)), np.zeros(2 * _REACH + 1)
+    inner, outer, spread = np.empty(count), np.empty(count), np.empty(count)
     for k in range(count):
-        u, v, normal_u, normal_v = major * along, minor * across, minor * along, major * across
-        scale = step_px / math.sqrt(normal_u**2 + normal_v**2)
-        at_x, at_y = x + u * cos - v * sin, y + u * sin + v * cos
-        dx, dy = scale * (normal_u * cos - normal_v * sin), scale * (normal_u * sin + normal_v * cos)
-        lines[k, 0], lines[k, 1], lines[k, 2], lines[k, 3] = at_x, at_y, dx, dy
         for i in range(2 * _REACH + 1):
-            profiles[k, i] = sample(image, at_x + (i - _REACH) * dx, at_y + (i - _REACH) * dy)
+            profiles[k, i] = sample(
+                image, lines[k, 0] + (i - _REACH) * lines[k, 2], lines[k, 1] + (i - _REACH) * lines[k, 3]
+            )
         inner[k] = (profiles[k, 1] + profiles[k, 2]) / 2
         outer[k] = (profiles[k, 2 * _REACH - 1] + profiles[k, 2 * _REACH - 2]) / 2
-        along, across = along * turn_cos - across * turn_sin, along * turn_sin + across * turn_cos
-    dark, iris = quantile(inner, 0.35), quantile(outer, 0.4)
+    dark, iris = quantile(inner, 0.35), quantile(outer, 0.35)
+    for k in range(count):
+        spread[k] = abs(outer[k] - iris)
     rise = max(iris - dark, 1.0)
+    bright = iris + min(0.3 * rise + 6 * quantile(spread, 0.4), 0.9 * rise)
     found, hidden, steepness = 0, 0, 0.0
     for k in range(count):
         peak = 3
@@ -129,7 +129,11 @@ def _cross_edge(
         for i in range(1, 2 * _REACH):
             brightest = max(brightest, profiles[k, i])
             fall = max(fall, brightest - profiles[k, i])
-        if brightest > iris + 0.8 * rise or fall > 0.5 * rise:
+        # A lid's margin can be as dark as the iris, but the skin just beyond it is not.
+        far = 8.0
+        beyond = sample(image, lines[k, 0] + far * lines[k, 2], lines[k, 1] + far * lines[k, 3])
+        lid = min(beyond, 2 * profiles[k, 2 * _REACH] - iris) > iris + 0.9 * rise
+        if brightest > bright or fall > 0.5 * rise or lid:
             hidden += 1
         elif 3 < peak < 2 * _REACH - 3 and slopes[peak] > 0.4 * rise and inner[k] < dark + 0.5 * rise:
             before, after = slopes[peak] - slopes[peak - 1], slopes[peak] - slopes[peak + 1]
@@ -142,16 +146,38 @@ def _cross_edge(
 
 
 @kernel
-def _unevenness(image: Image, shape: Shape, dark: float) -> float:
-    """How far the darkest part of the inside lies below its rim: an iris has a pupil in it."""
+def _normals(shape: Shape, step_px: float, count: int) -> Floats:
+    """Rows: a point of the ellipse, and one step outwards from it."""
     x, y, major, minor, angle = shape
-    levels = np.empty(32)
-    for i in range(32):  # A sunflower's spiral covers a disc evenly.
-        reach = 0.7 * math.sqrt((i + 0.5) / 32)
-        u, v = major * reach * math.cos(2.39996 * i), minor * reach * math.sin(2.39996 * i)
-        levels[i] = sample(
-            image,
-            x + u * math.cos(angle) - v * math.sin(angle),
-            y + u * math.sin(angle) + v * math.cos(angle),
-        )
-    return dark - quantile(levels, 0.15)
+    cos, sin = math.cos(angle), math.sin(angle)
+    lines = np.empty((count, 4))
+    # The points keep their places when the axes turn, as those of a near circle do from frame to frame.
+    along, across = cos, -sin
+    turn_cos, turn_sin = math.cos(2 * math.pi / count), math.sin(2 * math.pi / count)
+    for k in range(count):
+        u, v, normal_u, normal_v = major * along, minor * across, minor * along, major * across
+        scale = step_px / math.sqrt(normal_u**2 + normal_v**2)
+        lines[k, 0], lines[k, 1] = x + u * cos - v * sin, y + u * sin + v * cos
+        lines[k, 2] = scale * (normal_u * cos - normal_v * sin)
+        lines[k, 3] = scale * (normal_u * sin + normal_v * cos)
+        along, across = along * turn_cos - across * turn_sin, along * turn_sin + across * turn_cos
+    return lines
+
+
+@kernel
+def darker_core(image: Image, shape: Shape, dark: float, iris: float) -> tuple[float, float, float, float]:
+    """The darkest part of an ellipse's inside as a spot: x, y, radius, contrast. An iris has a marked one."""
+    x, y, major, minor, angle = shape
+    cos, sin = math.cos(angle), math.sin(angle)
+    levels, xs, ys = np.empty(len(_SEEDS)), np.empty(len(_SEEDS)), np.empty(len(_SEEDS))
+    for i in range(len(_SEEDS)):
+        u, v = major * _DISC_X[i], minor * _DISC_Y[i]
+        xs[i], ys[i] = x + u * cos - v * sin, y + u * sin + v * cos
+        levels[i] = (sample(image, xs[i] - 0.5, ys[i] - 0.5) + sample(image, xs[i] + 0.5, ys[i] + 0.5)) / 2
+    core = quantile(levels, 0.1)
+    count, sum_x, sum_y = 1e-9, 0.0, 0.0
+    for i in range(len(_SEEDS)):
+        if levels[i] <= max(core, (core + dark) / 2):
+            count, sum_x, sum_y = count + 1, sum_x + xs[i], sum_y + ys[i]
+    radius = 0.8 * math.sqrt(major * minor * count / len(_SEEDS))
+    return sum_x / count, sum_y / count, radius, (dark - core) / max(min(iris - dark, dark + core + 8), 1.0)
