@@ -15,6 +15,8 @@ _SHORTEST_FIXATION_NS = 40 * MS
 _SHORTEST_BLINK_NS = 30 * MS  # From the first shut sample to a later one.
 _SPIKE_NS = 8 * MS  # A movement that is back where it began after this long was noise.
 _SETTLING_NS = 10 * MS  # Of stillness before a saccade is over: the eye wobbles as it lands.
+_SACCADE_NS, _SACCADE_NS_PER_DEG = 25 * MS, 2.2 * MS  # The main sequence.
+_REOPENING_NS = 200 * MS  # For this long after a blink, movement is the lid's and belongs to the blink.
 _STILL = 0.8  # Of the step that starts a saccade.
 _BRIDGE_NS = 110 * MS  # A fixation outlives a loss this short, if gaze comes back to the same place.
 _BRIDGE_DEG = 1.0
@@ -107,7 +109,16 @@ class EventDetector:
             self._break_off()
 
     def _see(self, sample: Sample) -> None:
-        self._end_blink(sample.t_ns)
+        if self._shut_ns and self._is_in("blink"):
+            step = self._motion.push(sample)
+            if (not step or step.size > _STILL) and sample.t_ns - self._shut_ns[1] < _REOPENING_NS:
+                return
+            end_ns = self._t_ns or sample.t_ns
+            self._end(end_ns)
+            self._rest, self._last = _Rest(end_ns, sample.direction), sample
+            self._shut_ns = None
+            return
+        self._shut_ns = None
         after_loss = self._last and self._last.t_ns != self._t_ns
         if after_loss and self._rest and angle_deg(self._rest.direction, sample.direction) > _BRIDGE_DEG:
             self._break_off()
@@ -115,7 +126,7 @@ class EventDetector:
         if step and self._move:
             self._fly(sample, step, self._move)
         elif step and step.size > 1:
-            start_ns = max(step.middle_ns - step.span_ns // 6, self._rest.start_ns if self._rest else 0)
+            start_ns = max(step.middle_ns - step.span_ns // 4, self._rest.start_ns if self._rest else 0)
             end_ns = max(step.middle_ns + step.span_ns // 3, start_ns)
             self._move = _Move(start_ns, sample.t_ns, step.before, step.limit_deg, end_ns, sample.t_ns)
         elif not self._move:
@@ -132,8 +143,12 @@ class EventDetector:
         if sample.t_ns - move.moving_ns >= _SETTLING_NS:
             self._move = None
             if self._is_in("saccade"):
-                self._end(move.end_ns, step.after, angle_deg(move.origin, step.after))
-                self._rest = _Rest(move.end_ns, step.after)
+                amplitude_deg = angle_deg(move.origin, step.after)
+                # At 30 Hz a whole saccade fits between two samples, and only its size tells its length.
+                usual_ns = _SACCADE_NS + round(_SACCADE_NS_PER_DEG * amplitude_deg)
+                end_ns = min(max(move.end_ns, move.start_ns + usual_ns), sample.t_ns)
+                self._end(end_ns, step.after, amplitude_deg)
+                self._rest = _Rest(end_ns, step.after)
             self._stay(sample)
 
     def _stay(self, sample: Sample) -> None:
@@ -158,9 +173,9 @@ class EventDetector:
             self._end(t_ns, self._rest.direction)
         self._rest = None
 
-    def _end_blink(self, t_ns: int | None = None) -> None:
+    def _end_blink(self) -> None:
         if self._shut_ns and self._is_in("blink"):
-            self._end(self._shut_ns[1] if t_ns is None else t_ns)
+            self._end(self._shut_ns[1])
         self._shut_ns = None
 
     def _is_in(self, kind: str) -> bool:
