@@ -40,6 +40,7 @@ class Glimpse:
     reason: str | None = "no_eye"
     sightings: list[Sighting] = field(default_factory=list)
     views: list[EyeView] = field(default_factory=list)
+    found: list[tuple[Viewpoint, Eye]] = field(default_factory=list)  #: The views that show a pupil.
 
 
 class Follower:
@@ -58,6 +59,7 @@ class Follower:
         self._pivots_mm: Matrix | None = None  # Each eye's centre of rotation.
         self._direction = np.array([0.0, 0.0, -1.0])
         self._apart_mm = 63.0
+        self._last: list[Sighting | None] = [None, None]
         self._seen_ns = self._audited_ns = -(2**62)
         self._lit: tuple[int, ...] | None = None
         self._channels: tuple[int, ...] = ()
@@ -77,14 +79,21 @@ class Follower:
         glimpses = [Glimpse(), Glimpse()]
         if self._pivots_mm is not None:
             glimpses = self._look(ranked, frames, traits, age_ns)
-        if not _any_seen(glimpses) and self._search(ranked, frames, traits, age_ns < HOLD_NS):
+        audit = abs(header.t_ns - self._audited_ns) > _AUDIT_EVERY_NS
+        if not _any_seen(glimpses):
+            moved = self._search(ranked, frames, traits, age_ns)
+        else:
+            moved = (audit or age_ns > _FRESH_NS) and self._swap(glimpses, frames)
+        if moved:
+            self._last = [None, None]
             glimpses = self._look(self._rank(frames), frames, traits, _FRESH_NS)
+        self._last = [next(iter(glimpse.sightings), None) for glimpse in glimpses]
         if _any_seen(glimpses):
             self._seen_ns = header.t_ns
             self._remember(glimpses)
-            if abs(header.t_ns - self._audited_ns) > _AUDIT_EVERY_NS:
+            if audit:
                 self._audited_ns = header.t_ns
-                self._audit(ranked, frames, glimpses)
+                self._audit(ranked, frames, glimpses, traits)
         return glimpses
 
     def _light(self, lit: tuple[int, ...]) -> None:
@@ -106,7 +115,7 @@ class Follower:
     ) -> list[Glimpse]:
         assert self._pivots_mm is not None
         fresh = age_ns < _FRESH_NS
-        glimpses, found = [Glimpse(), Glimpse()], [list[tuple[Viewpoint, Eye]]() for _ in SIDES]
+        glimpses = [Glimpse(), Glimpse()]
         pupils_mm = self._pivots_mm + (PIVOT_MM + 3) * self._direction
         for rank, (cos, viewpoint) in enumerate(ranked):
             if rank and cos < (_USEFUL_COS if fresh else _POSSIBLE_COS):
@@ -117,25 +126,34 @@ class Follower:
                 side = places[eye.hint or 0][0]
                 glimpses[side].views.append(_view(viewpoint, eye))
                 if eye.pupil:
-                    found[side].append((viewpoint, eye))
+                    glimpses[side].found.append((viewpoint, eye))
         for side, glimpse in enumerate(glimpses):
-            if found[side]:
+            if glimpse.found:
                 sd_mm = _FRESH_SD_MM if fresh else _HELD_SD_MM if age_ns < HOLD_NS else _SEATED_SD_MM
                 expected = np.append(self._pivots_mm[side] + PIVOT_MM * self._direction, sd_mm)
-                glimpse.reason, glimpse.sightings = self._fit(found[side], traits[side], expected)
+                glimpse.reason, glimpse.sightings = self._fit(
+                    glimpse.found, traits[side], expected, self._last[side] if fresh else None
+                )
             elif glimpse.views and age_ns < HOLD_NS:
                 glimpse.reason = "no_pupil"
         self._check_pair(glimpses)
+        if age_ns > HOLD_NS and not all(glimpses[side].sightings for side in self._sides):
+            # After so long, the one eye found may be the other.
+            return [Glimpse(g.reason or "no_eye", [], g.views) for g in glimpses]
         return glimpses
 
     def _fit(
-        self, found: list[tuple[Viewpoint, Eye]], traits: Vector, expected: Vector
+        self,
+        found: list[tuple[Viewpoint, Eye]],
+        traits: Vector,
+        expected: Vector,
+        last: Sighting | None = None,
     ) -> tuple[str | None, list[Sighting]]:
         """From every view that shows a glint, or else from one alone: another may have found no true pupil."""
         lit = [pair for pair in found if len(pair[1].glints)]
         reason = "no_glints"
         for views in [lit, *([view] for view in lit)] if len(lit) > 1 else [lit] * len(lit):
-            if sighting := sight(views, traits, self._head.axes, expected, self._channels, self._leds):
+            if sighting := sight(views, traits, self._head.axes, expected, self._channels, self._leds, last):
                 if not (doubt := sighting.doubt):
                     return None, [sighting]
                 reason = doubt
@@ -150,46 +168,68 @@ class Follower:
                 worse.reason, worse.sightings = "poor_fit", []
 
     def _search(
-        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], traits: Matrix, held: bool
+        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], traits: Matrix, age_ns: int
     ) -> bool:
         """Place the eyes afresh from the first camera that shows them."""
-        for _, viewpoint in ranked:
-            near_mm = self._pivots_mm.mean(0) if held and self._pivots_mm is not None else self._seat_mm
-            seen = []
-            for eye in self._seekers[viewpoint.name].track(frames[viewpoint.name]):
-                if eye.pupil:
-                    expected = np.append(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), _SEATED_SD_MM)
-                    seen += self._fit([(viewpoint, eye)], traits.mean(0), expected)[1]
+        held = self._pivots_mm is not None and age_ns < HOLD_NS
+        near_mm = self._pivots_mm.mean(0) if held and self._pivots_mm is not None else self._seat_mm
+        for rank, (cos, viewpoint) in enumerate(ranked):
+            if held and rank and cos < _POSSIBLE_COS:
+                break
+            eyes = self._seekers[viewpoint.name].track(frames[viewpoint.name])
+            seen = self._fit_alone(viewpoint, eyes, traits.mean(0), near_mm)
             seen = [one for one in seen if not held or math.dist(one.centre_mm, near_mm) < _SAME_HEAD_MM]
-            if self._place(seen):
-                self._seekers[viewpoint.name].reset()
+            if seen and self._place(min(seen, key=lambda one: one.sd_rad), seen, frames, held):
+                for seeker in self._seekers.values():
+                    seeker.reset()
                 return True
         return False
 
-    def _place(self, seen: list[Sighting]) -> bool:
-        """Say which eye is which. One eye alone is placed only if it is known: kappa's sign hangs on it."""
-        if not seen:
-            return False
-        direction = min(seen, key=lambda one: one.sd_rad).direction
-        pivots_mm = [one.centre_mm - PIVOT_MM * direction for one in seen]
-        if len(seen) == 2:
-            pivots_mm.sort(key=lambda pivot: float(pivot @ np.cross(direction, (0, 1, 0))))
-            if not _APART_MM[0] < math.dist(*pivots_mm) < _APART_MM[1] + 30:
-                return False
-            self._pivots_mm = np.array(pivots_mm)
-            if not self._head.aligned:
-                self._head.align(*pivots_mm, 0.01)
-        elif len(self._sides) == 1:
-            self._set_one(self._sides[0], pivots_mm[0])
-        elif (
-            self._pivots_mm is not None
-            and min(gaps := [math.dist(pivots_mm[0], p) for p in self._pivots_mm]) < _SAME_EYE_MM
-        ):
-            self._set_one(gaps.index(min(gaps)), pivots_mm[0])
+    def _place(self, best: Sighting, seen: list[Sighting], frames: Mapping[str, Image], held: bool) -> bool:
+        """Say which eye is which. It is never guessed: kappa's sign, some ten degrees of gaze, hangs on it."""
+        pivot_mm, rightward = best.centre_mm - PIVOT_MM * best.direction, np.cross(best.direction, (0, 1, 0))
+        others_mm = [one.centre_mm - best.centre_mm for one in seen if one is not best]
+        gaps_mm = [] if self._pivots_mm is None else [math.dist(pivot_mm, old) for old in self._pivots_mm]
+        if len(self._sides) == 1:
+            side = self._sides[0]
+        elif others_mm and _APART_MM[0] < math.hypot(*others_mm[0]) < _APART_MM[1] + 30:
+            side = int(others_mm[0] @ rightward < 0)
+            if not self._head.aligned or not self._head.measured:
+                across_mm = others_mm[0] * (1 - 2 * side)
+                self._head.align(np.zeros(3), across_mm, 0.05)
+                self._apart_mm = math.hypot(*across_mm)
+        elif held and min(gaps_mm) < _SAME_EYE_MM:
+            side = gaps_mm.index(min(gaps_mm))
         else:
-            return False
-        self._direction = direction
+            across_mm = self._apart_mm * self._head.axes[0]
+            pupil_mm = best.centre_mm + 3 * best.direction
+            partners = [self._shows_pupil(pupil_mm + sign * across_mm, frames) for sign in (1, -1)]
+            if partners[0] == partners[1]:
+                return False
+            side = partners.index(True)
+        self._set_one(side, pivot_mm)
+        self._direction = best.direction
         return True
+
+    def _swap(self, glimpses: list[Glimpse], frames: Mapping[str, Image]) -> bool:
+        """Mend a lone eye's name if the other eye turns out to be on its wrong side."""
+        for side, (glimpse, partner) in enumerate((glimpses, glimpses[::-1])):
+            if glimpse.sightings and not partner.sightings and len(self._sides) == 2:
+                (eye,) = glimpse.sightings
+                outward_mm = (2 * side - 1) * self._apart_mm * self._head.axes[0]
+                if self._shows_pupil(eye.centre_mm + 3 * eye.direction + outward_mm, frames):
+                    self._set_one(1 - side, eye.centre_mm - PIVOT_MM * eye.direction)
+                    self._direction = eye.direction
+                    return True
+        return False
+
+    def _shows_pupil(self, point_mm: Vector, frames: Mapping[str, Image]) -> bool:
+        return any(
+            eye.pupil and len(eye.glints)
+            for viewpoint in self._viewpoints
+            if viewpoint.name in frames and (pixel := viewpoint.pixel(point_mm))
+            for eye in self._lookers[viewpoint.name].track(frames[viewpoint.name], [Hint(*pixel)])
+        )
 
     def _set_one(self, side: int, pivot_mm: Vector) -> None:
         across_mm = self._apart_mm * self._head.axes[0]
@@ -209,28 +249,37 @@ class Follower:
             self._apart_mm += 0.2 * weight * (math.dist(*pivots_mm) - self._apart_mm)
 
     def _audit(
-        self, ranked: list[tuple[float, Viewpoint]], frames: Mapping[str, Image], glimpses: list[Glimpse]
+        self,
+        ranked: list[tuple[float, Viewpoint]],
+        frames: Mapping[str, Image],
+        glimpses: list[Glimpse],
+        traits: Matrix,
     ) -> None:
         """Compare the two most frontal cameras, searching one if it did not show the eyes where expected."""
         if len(ranked) < 2 or ranked[1][0] < _USEFUL_COS:
             return
-        sightings = [one for glimpse in glimpses for one in glimpse.sightings]
-        pupils = []
+        side = max(self._sides, key=lambda side: (len(glimpses[side].sightings), len(glimpses[side].found)))
+        near_mm, alone = glimpses[side].sightings[0].centre_mm, []
         for _, viewpoint in ranked[:2]:
-            used = [
-                v
-                for g in glimpses
-                for s in g.sightings
-                for v in g.views
-                if v.camera == viewpoint.name in s.cameras
-            ]
-            pixels = [view.pupil_px[:2] for view in used if view.pupil_px]
-            if not pixels:
+            eyes = [eye for seen_by, eye in glimpses[side].found if seen_by is viewpoint]
+            if not eyes:
                 self._seekers[viewpoint.name].reset()
                 eyes = self._seekers[viewpoint.name].track(frames[viewpoint.name])
-                pixels = [eye.pupil[:2] for eye in eyes if eye.pupil and len(eye.glints) > 1]
-            pupils.append((viewpoint, pixels))
-        self.alignment.compare(pupils, sightings)
+            fitted = self._fit_alone(viewpoint, eyes, traits[side], near_mm)
+            alone.append(
+                [one for one in fitted if len(one.glints) > 1 and math.dist(one.centre_mm, near_mm) < 50]
+            )
+        self.alignment.compare(*alone)
+
+    def _fit_alone(
+        self, viewpoint: Viewpoint, eyes: list[Eye], traits: Vector, near_mm: Vector
+    ) -> list[Sighting]:
+        sightings = []
+        for eye in eyes:
+            if eye.pupil:
+                expected = np.append(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), _SEATED_SD_MM)
+                sightings += self._fit([(viewpoint, eye)], traits, expected)[1]
+        return sightings
 
 
 def warm_up() -> None:

@@ -25,6 +25,11 @@ class Head:
         self._measured = (0.0, 0.0, 0.0)
         self._yaw = self._pitch = self._roll = self._weight = 0.0
 
+    @property
+    def measured(self) -> bool:
+        """Whether an IMU follows the head."""
+        return self._source is not None
+
     def turn(self, pose: Pose | None) -> None:
         """Follow the IMU to a new bundle. When it comes, goes or is zeroed, the head stays where it was."""
         source = (pose.zeroed_ns,) if pose else None

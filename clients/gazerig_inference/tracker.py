@@ -1,6 +1,5 @@
 """Bundles in, gaze out. It does no I/O, so live, replayed and recorded frames all go through it."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
@@ -106,7 +105,7 @@ class Tracker:
         except Refused as refusal:
             points = [PointError(look.target, None, None, None) for look in looks]
             return self._outcome("calibration", looks, points, (False, None, str(refusal)), {})
-        trial = copy.copy(self._model)
+        trial = MODELS[self.model_name](self.rig, self._eyes)
         trial.apply(parameters)
         calibration = self._report("calibration", looks, trial, held, parameters)
         if calibration.accepted:

@@ -21,6 +21,7 @@ GLINT_SD_PX = 0.12
 # What `fit_eye` reports after the gaze ray's six numbers.
 SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, REPORT_SIZE = 6, 7, 8, 9, 10
 _CORNEA_MM = 5.8
+_CONVINCING_SCORE = 3.0
 _RIVALS = 3
 _CLOSE_SCORE = 2.5
 _SAME_GUESS_RAD = 0.14
@@ -143,7 +144,7 @@ def _guess(
         down,
     )
     lean = plus(plus((0.0, 0.0, 0.0), depth / reach, gap), traits[an.RADIUS] / reach, normal)
-    for attempt in range(3):
+    for attempt in range(2):
         lean = plus(lean, -inner(lean, toward), toward)
         if inner(lean, lean) > (0.9 if attempt else 1.2):
             return False
@@ -151,12 +152,68 @@ def _guess(
         eye = _aim(state, pupil, sight, traits, head)
         _anchor(eye, traits, views, view, state)
         x, y, chance = _expect(eye, state, views, view, led, np.int64(1))
-        if attempt == 2:
+        if attempt:
             return chance > 0 and inner(eye.sight, triple(head, 2, 0)) > 0.35
         lean = plus(
             plus(lean, (x - spots[n, 1]) * depth / reach, right), (y - spots[n, 2]) * depth / reach, down
         )
     return False
+
+
+@helper
+def _edge_misfit(errors: Matrix, edges: int) -> float:
+    total = 0.0
+    for n in range(edges):
+        total += math.log(1 + (errors[n, 0] / OUTLIER_SD) ** 2)
+    return total
+
+
+@helper
+def _report(
+    state: Vector,
+    traits: Vector,
+    head: Matrix,
+    system: Matrix,
+    errors: Matrix,
+    edges: int,
+    count: int,
+    out: Vector,
+) -> None:
+    fw.line_of_sight(state, traits, head, out)
+    out[SD_RAD] = math.sqrt(variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION)))
+    out[EDGE_MISFIT], out[GLINTS] = _edge_misfit(errors, edges) / edges, count - edges
+
+
+@helper
+def _with_room(edges: Matrix, glints: int) -> Matrix:
+    marks = np.empty((len(edges) + glints, 5))
+    for n in range(len(edges)):
+        for k in range(5):
+            marks[n, k] = edges[n, k]
+    return marks
+
+
+@kernel
+def follow_eye(
+    state: Vector,
+    traits: Vector,
+    head: Matrix,
+    expected: Vector,
+    views: Matrix,
+    leds: Matrix,
+    edges: Matrix,
+    spots: Matrix,
+) -> tuple[Matrix, Vector]:
+    """Move `state` on from the last bundle, supposing that the eye has hardly turned. As `fit_eye` otherwise."""
+    marks, first, report = _with_room(edges, len(views) * len(leds)), len(edges), np.zeros(REPORT_SIZE)
+    errors, system = np.empty((len(marks), 2)), np.empty((len(state) + 1, len(state)))
+    _, count = _pair_up(
+        fw.pose(state, traits, head), state, views, leds, spots, 0.45, np.int64(2), marks, first
+    )
+    if count > first:
+        settle(state, traits, head, expected, views, leds, marks[:count], 3 * OUTLIER_SD, errors, system)
+        _report(state, traits, head, system, errors, first, count, report)
+    return marks[:count], report
 
 
 @kernel
@@ -168,10 +225,7 @@ def fit_eye(
     A row of `spots` is a view, an image point, and how much like a glint it looks, from 0 to 1.
     """
     size, first = fw.SHIFTS + 2 * len(views), len(edges)
-    marks, kept = np.empty((2, first + len(views) * len(leds), 5))
-    for n in range(first):
-        for k in range(5):
-            marks[n, k] = kept[n, k] = edges[n, k]
+    marks, kept = _with_room(edges, len(views) * len(leds)), _with_room(edges, len(views) * len(leds))
     errors, system = np.empty((len(marks), 2)), np.empty((size + 1, size))
     state, best, report = np.zeros(size), np.zeros(size), np.zeros(REPORT_SIZE)
     pupil = _pupil_position(views, expected)
@@ -180,18 +234,24 @@ def fit_eye(
     gate_mm = 0.55 + (min(expected[3], 60.0) / 200 if len(views) == 1 else 0.0)
 
     guesses = np.empty((len(spots) * len(leds), 4))  # A score and a visual axis.
-    top = -1e9
+    made, top = 0, -1e9
     for k in range(len(guesses)):
-        n, guesses[k, 0] = k // len(leds), -1e9
-        if spots[n, 3] > 0.5 and _guess(
-            state, pupil, traits, head, views, triple(leds, k % len(leds), 0), spots, n
-        ):
-            eye = fw.pose(state, traits, head)
+        n, led = k // len(leds), triple(leds, k % len(leds), 0)
+        if spots[n, 0] > 0 and top > _CONVINCING_SCORE:
+            break
+        if spots[n, 3] < 0.5 or not _guess(state, pupil, traits, head, views, led, spots, n):
+            continue
+        eye, known = fw.pose(state, traits, head), False
+        for other in range(made):  # Each true glint leads to the same guess.
+            known |= inner(eye.sight, triple(guesses, other, 1)) > math.cos(_SAME_GUESS_RAD / 4)
+        if not known:
             for view in range(len(views)):
                 _anchor(eye, traits, views, view, state)
-            guesses[k, 0], _ = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
-            guesses[k, 1], guesses[k, 2], guesses[k, 3] = eye.sight
-            top = max(top, guesses[k, 0])
+            score, _ = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
+            guesses[made, 0], top = score, max(top, score)
+            guesses[made, 1], guesses[made, 2], guesses[made, 3] = eye.sight
+            made += 1
+    guesses = guesses[:made]
 
     best_score, runner_up, best_count = -1e9, -1e9, 0
     for _ in range(_RIVALS):
@@ -217,10 +277,7 @@ def fit_eye(
             score, count = _pair_up(eye, state, views, leds, spots, 0.3, np.int64(2), marks, first)
             if count == before:
                 break
-        misfit = 0.0
-        for n in range(first):
-            misfit += math.log(1 + (errors[n, 0] / OUTLIER_SD) ** 2)
-        score -= 0.12 * misfit
+        score -= 0.12 * _edge_misfit(errors, first)
         for i in range(3):
             score -= 0.25 * ((state[i] - expected[i]) / expected[3]) ** 2
         if count == first or not math.isfinite(score):
@@ -235,10 +292,6 @@ def fit_eye(
             for n in range(first, count):
                 for k in range(5):
                     kept[n, k] = marks[n, k]
-            fw.line_of_sight(state, traits, head, report)
-            report[SD_RAD] = math.sqrt(
-                variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION))
-            )
-            report[EDGE_MISFIT], report[GLINTS] = misfit / first, count - first
+            _report(state, traits, head, system, errors, first, count, report)
     report[MARGIN] = best_score - runner_up
     return best, kept[:best_count], report

@@ -13,11 +13,12 @@ from gazerig_inference.features import Eye
 from gazerig_protocol.rig import Camera, Matrix, Vector
 
 EDGE_SD_PX = 0.35
-_EDGE_POINTS = 40  # From one view.
+_EDGE_GROUPS, _EDGE_POINTS = 28, 64  # From one view: as a rule, and at most.
 _SPOTS = 12
 _GLINT_REACH_MM = 7.0  # From the pupil's centre.
 _GLINT_AREA_MM2 = 1.6  # Anything larger is glare on spectacles.
 _MAX_SD_RAD = math.radians(1.0)
+_STEADY_RAD = math.radians(3)
 _MIN_MARGIN = 0.5
 _MAX_EDGE_MISFIT = 0.9
 
@@ -104,6 +105,7 @@ def sight(
     expected: Vector,
     channels: tuple[int, ...],
     leds: Matrix,
+    last: Sighting | None = None,
 ) -> Sighting | None:
     """Fit an eye to the pupils and spots that cameras found of it, best view first. None without a glint."""
     views = np.array([viewpoint.row for viewpoint, _ in found])
@@ -117,13 +119,41 @@ def sight(
         )
     if not counts.all():
         return None
-    state, marks, report = matching.fit_eye(
-        traits, head, expected, views, leds, edges[: counts[0]], spots[: counts[1]]
-    )
-    if not len(marks):
-        return None
     cameras = tuple(viewpoint.name for viewpoint, _ in found)
-    return Sighting(cameras, channels, head, expected, views, leds, marks, state, report)
+    seen = (views, leds, edges[: counts[0]], spots[: counts[1]])
+    if last and last.cameras == cameras:
+        state = last.state.copy()
+        _carry(state, last.views, views)
+        marks, report = matching.follow_eye(state, traits, head, expected, *seen)
+        report[matching.MARGIN] = last.report[matching.MARGIN]
+        followed = Sighting(cameras, channels, head, expected, views, leds, marks, state, report)
+        if _continues(last, followed):
+            return followed
+    state, marks, report = matching.fit_eye(traits, head, expected, *seen)
+    return (
+        Sighting(cameras, channels, head, expected, views, leds, marks, state, report) if len(marks) else None
+    )
+
+
+def _continues(last: Sighting, new: Sighting) -> bool:
+    """Whether the glints kept their LEDs, so that they need not be told apart again."""
+    before, now = last.report.tolist(), new.report.tolist()
+    return (
+        now[matching.GLINTS] >= max(0.75 * before[matching.GLINTS], 1)
+        and now[matching.EDGE_MISFIT] < 1.5 * before[matching.EDGE_MISFIT] + 0.05
+        and math.dist(before[3:6], now[3:6]) < _STEADY_RAD
+    )
+
+
+@kernel
+def _carry(state: Vector, before: Matrix, now: Matrix) -> None:
+    """Shift each view by as much as its pupil moved."""
+    for view in range(len(now)):
+        depth = 0.0
+        for i in range(3):
+            depth += (state[i] - now[view, fw.POSITION + i]) * now[view, fw.FORWARD + i]
+        for k in range(2):
+            state[fw.SHIFTS + 2 * view + k] += depth * (now[view, fw.PUPIL + k] - before[view, fw.PUPIL + k])
 
 
 @helper
@@ -168,12 +198,19 @@ def _gather(
     pupil_x, pupil_y = views[view, fw.PUPIL], views[view, fw.PUPIL + 1]
     views[view, fw.PUPIL], views[view, fw.PUPIL + 1] = _ideal_point(lens, pupil_x, pupil_y)
     views[view, fw.PUPIL + 2] /= lens[0]
-    wanted = min(len(outline), _EDGE_POINTS)
-    for k in range(wanted):
-        n, point = counts[0] + k, k * len(outline) // wanted
-        edges[n, 0], edges[n, 1], edges[n, 4] = view, fw.EDGE, EDGE_SD_PX
-        edges[n, 2], edges[n, 3] = _ideal_point(lens, outline[point, 0], outline[point, 1])
-    counts[0] += wanted
+    # Neighbouring points are averaged: the fit is as good, and quicker.
+    most, point, limit = len(outline) // _EDGE_GROUPS + 1, 0, counts[0] + _EDGE_POINTS
+    while point < len(outline) and counts[0] < limit:
+        x, y, size = outline[point, 0], outline[point, 1], 1
+        while size < most and point + size < len(outline):
+            next_x, next_y = outline[point + size, 0], outline[point + size, 1]
+            if math.hypot(next_x - x / size, next_y - y / size) > 0.25 * lens[0] * views[view, fw.PUPIL + 2]:
+                break
+            x, y, size = x + next_x, y + next_y, size + 1
+        n, point = counts[0], point + size
+        edges[n, 0], edges[n, 1], edges[n, 4] = view, fw.EDGE, EDGE_SD_PX / math.sqrt(size)
+        edges[n, 2], edges[n, 3] = _ideal_point(lens, x / size, y / size)
+        counts[0] += 1
     limit, strongest = counts[1] + _SPOTS, 0.0
     for k in range(len(bright)):
         near = math.hypot(bright[k, 0] - pupil_x, bright[k, 1] - pupil_y) < _GLINT_REACH_MM * pixels_per_mm

@@ -86,6 +86,7 @@ class GeometricModel(Model):
         shifts_mm = np.array([parameters[f"{name}_shift_mm"] for name in self.screens.names])
         self.screens = Screens(self.rig, shifts_mm.reshape(len(self.screens.names), 3))
         self._traits, self.calibrated = traits, True
+        self._follower.alignment.sharpen()
 
     def _collect(self, glimpses: list[Glimpse]) -> None:
         for side, glimpse in enumerate(glimpses):
