@@ -10,18 +10,20 @@ import numpy as np
 from gazerig_inference.features.conic import Shape
 from gazerig_inference.features.glints import find_glints
 from gazerig_inference.features.kernel import Floats, Image, frozen
-from gazerig_inference.features.outline import Evidence, darker_core, trace_outline
+from gazerig_inference.features.outline import Evidence, darker_core, refine_outline, rough_outline
 from gazerig_inference.features.spots import dark_spots
 
 Box = tuple[int, int, int, int]  #: x, y, width and height.
 
-MIN_CONFIDENCE = 0.25
+# The least confidence of a pupil: a glint vouches for one that is mostly under the lid, and a known
+# scale has already ruled out most brows and creases.
+_LEAST_WITH_GLINT, _LEAST_WITH_SCALE, _LEAST_ALONE = 0.04, 0.25, 0.45
 _MARKED_CORE = 0.14
 _SPOTS, _MOST_TRIES = 9, 5
 _CELLS_ACROSS = 45  # Of a picture of one eye whose scale is not known.
 _CELL_MM = 0.55
-_PUPIL_RADIUS_MM = (0.6, 5.8)  # Pupils of 2 to 8 mm, through the cornea, somewhat nearer or farther.
-_GLINT_REACH_MM, _GLINT_RING_MM = 7.5, 0.8
+_PUPIL_RADIUS_MM = (0.6, 5.2)  # Pupils of 2 to 8 mm, through the cornea, somewhat nearer or farther.
+_GLINT_REACH_MM, _GLINT_RING_MM, _CORNEA_MM = 7.5, 0.8, 5.5
 
 
 class Ellipse(NamedTuple):
@@ -53,7 +55,7 @@ class _Outline(NamedTuple):
     confidence: float
     shape: Shape
     evidence: Evidence
-    core_contrast: float
+    core: tuple[float, float, float, float]
     edge: Floats
 
 
@@ -76,32 +78,55 @@ def detect_in_box(image: Image, box: Box, px_per_mm: float | None) -> Eye:
 
 def examine(image: Image, spots: Sequence[Sequence[float]], box: Box, px_per_mm: float | None) -> Eye:
     """The most credible pupil among some dark spots, with its glints."""
-    smallest_px, largest_px = (
-        (mm * px_per_mm for mm in _PUPIL_RADIUS_MM) if px_per_mm else (0, min(box[2:]) / 2)
-    )
     best, waiting = None, [(spot, False) for spot in reversed(spots)]
     while waiting and not (best and _is_beyond_doubt(best)):
         (x, y, radius, _), is_core = waiting.pop()
-        shape, evidence, edge = trace_outline(image, x, y, radius)
-        if shape[3] <= 0:
-            continue
-        core = darker_core(image, shape, evidence[0], evidence[1])
-        if core[3] > _MARKED_CORE and not is_core:
-            waiting.append((core, True))
-        outline = _Outline(_confidence(shape, evidence, core[3]), shape, evidence, core[3], edge)
-        credible = outline.confidence >= MIN_CONFIDENCE and smallest_px <= shape[2] <= largest_px
-        if credible and (best is None or _beats(outline, best)):
-            best = outline
-    if best is None:
-        return Eye(box)
-    x, y, major, minor, angle = best.shape
-    dark, iris, visible, _, _, error, _ = best.evidence
+        if outline := _outline(image, rough_outline(image, x, y, radius)):
+            if outline.core[3] > _MARKED_CORE and not is_core:
+                waiting.append((outline.core, True))
+            if _is_possible(outline, box, px_per_mm) and (best is None or _beats(outline, best)):
+                best = outline
+    return _describe(image, best, box, px_per_mm) if best else Eye(box)
+
+
+def confirm(image: Image, expected: Ellipse, least_confidence: float, box: Box, px_per_mm: float) -> Eye:
+    """A pupil within a few pixels of where it is expected, for a third of the cost of looking for it."""
+    x, y, major, minor, angle_deg = expected
+    outline = _outline(image, (x, y, major, minor, math.radians(angle_deg)))
+    if outline and outline.confidence >= least_confidence and _is_possible(outline, box, px_per_mm):
+        return _describe(image, outline, box, px_per_mm) if _is_clean(outline) else Eye(box)
+    return Eye(box)
+
+
+def _outline(image: Image, rough: Shape) -> _Outline | None:
+    shape, evidence, edge = refine_outline(image, rough)
+    if shape[3] <= 0:
+        return None
+    core = darker_core(image, shape, evidence[0], evidence[1])
+    return _Outline(_confidence(shape, evidence, core[3]), shape, evidence, core, edge)
+
+
+def _is_possible(outline: _Outline, box: Box, px_per_mm: float | None) -> bool:
+    smallest, largest = (mm * px_per_mm for mm in _PUPIL_RADIUS_MM) if px_per_mm else (0, min(box[2:]) / 2)
+    return outline.confidence >= _LEAST_WITH_GLINT and smallest < outline.shape[2] < largest
+
+
+def _describe(image: Image, outline: _Outline, box: Box, px_per_mm: float | None) -> Eye:
+    x, y, major, minor, angle = outline.shape
+    dark, iris, visible, _, _, error, _ = outline.evidence
     scale = px_per_mm or major / 2  # With nothing else to go by, the pupil is a usual 4 mm across.
-    glints = find_glints(
-        image, best.shape, dark, iris, _GLINT_REACH_MM * scale, max(round(_GLINT_RING_MM * scale), 3)
-    )
-    pupil = Ellipse(x, y, major, minor, math.degrees(angle) % 180)
-    return Eye(box, pupil, best.confidence, visible, error, iris, glints, best.edge)
+    ring_px = max(round(_GLINT_RING_MM * scale), 3)
+    glints = find_glints(image, outline.shape, dark, iris, _GLINT_REACH_MM * scale, ring_px)
+    eye = Eye(box, Ellipse(x, y, major, minor, math.degrees(angle) % 180))
+    eye.confidence, eye.visible, eye.pupil_sd_px, eye.iris_level = outline.confidence, visible, error, iris
+    eye.glints, eye.edge = glints, outline.edge
+    least = _LEAST_WITH_SCALE if px_per_mm else _LEAST_ALONE
+    return eye if eye.confidence >= least or has_corneal_glint(eye, scale) else Eye(box)
+
+
+def has_corneal_glint(eye: Eye, px_per_mm: float) -> bool:
+    pupil, reach_px = eye.pupil, _CORNEA_MM * px_per_mm
+    return pupil is not None and any(math.dist(g[:2], pupil[:2]) < reach_px for g in eye.glints.tolist())
 
 
 def _confidence(shape: Shape, evidence: Evidence, core_contrast: float) -> float:
@@ -109,7 +134,7 @@ def _confidence(shape: Shape, evidence: Evidence, core_contrast: float) -> float
     dark, iris, visible, hidden, scatter, _, width = evidence
     radius = math.sqrt(shape[2] * shape[3])
     return (
-        _ramp(visible, 0.2, 0.6)
+        _ramp(visible, 0.15, 0.6)
         * _ramp(visible / max(1 - hidden, 0.1), 0.45, 0.85)
         * _ramp((iris - dark) / (iris + dark + 4), 0.06, 0.18)
         * _ramp(scatter / radius, 0.09, 0.045)
@@ -118,10 +143,14 @@ def _confidence(shape: Shape, evidence: Evidence, core_contrast: float) -> float
     )
 
 
-def _is_beyond_doubt(outline: _Outline) -> bool:
-    """Whether to try no other spot: nearly all of the outline that is not hidden fits."""
+def _is_clean(outline: _Outline) -> bool:
+    """Whether nearly all of the outline that is not hidden fits, with nothing darker inside."""
     _, _, visible, hidden, *_ = outline.evidence
-    return outline.confidence > 0.6 and visible > 0.85 * (1 - hidden) and outline.core_contrast < _MARKED_CORE
+    return visible > 0.8 * (1 - hidden) and outline.core[3] < _MARKED_CORE
+
+
+def _is_beyond_doubt(outline: _Outline) -> bool:
+    return outline.confidence > 0.6 and _is_clean(outline)
 
 
 def _ramp(value: float, worst: float, best: float) -> float:

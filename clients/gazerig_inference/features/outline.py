@@ -26,38 +26,43 @@ Evidence = tuple[float, float, float, float, float, float, float]
 
 
 @kernel
-def trace_outline(image: Image, x: float, y: float, radius: float) -> tuple[Shape, Evidence, Floats]:
-    """The ellipse, the evidence for it and its edge points. It has no size if nothing was found."""
-    points, weights = np.empty((_MOST_PROFILES, 2)), np.empty(_MOST_PROFILES)
+def rough_outline(image: Image, x: float, y: float, radius: float) -> Shape:
+    """An ellipse around a dark spot, good to a pixel or two. It has no size if nothing was found."""
+    points, weights = np.empty((_RAYS, 2)), np.empty(_RAYS)
     for _ in range(3):
         found = _cast_rays(image, x, y, radius, points)
-        shape, scatter, error = fit_ellipse(
-            points[:found], x, y, radius, 0.3 + 0.06 * radius, weights[:found]
-        )
+        shape = fit_ellipse(points[:found], x, y, radius, 0.3 + 0.06 * radius, weights[:found])[0]
         size = math.sqrt(shape[2] * shape[3])
         if math.hypot(shape[0] - x, shape[1] - y) + abs(size - radius) < 0.25 * radius:
             break
-        # The spot was off: a glint beside it makes it look small. Cast again from the middle.
-        if not 0.5 * radius < size < 2 * radius:
+        # The spot was off: a glint beside it makes it look small. Cast again from the dark part's middle.
+        if not 0.5 * radius < size < 2.5 * radius:
             radius *= 1.4
+        elif sample(image, shape[0], shape[1]) > sample(image, x, y) * 1.5 + 5:
+            x, y, radius = (x + shape[0]) / 2, (y + shape[1]) / 2, (radius + size) / 2
         else:
             x, y, radius = shape[0], shape[1], size
-    dark = iris = width = 0.0
-    count = hidden = 0
+    return shape
+
+
+@kernel
+def refine_outline(image: Image, shape: Shape) -> tuple[Shape, Evidence, Floats]:
+    """The exact ellipse near a rough one, its evidence and its edge points. It too may have no size."""
+    points, weights = np.empty((_MOST_PROFILES, 2)), np.empty(_MOST_PROFILES)
+    dark = iris = width = scatter = error = 0.0
+    count = hidden = found = 0
+    largest = 1.6 * shape[2]
     for turn in range(3):
-        if shape[3] < 1.5 or shape[2] > 3 * radius or found < 0.3 * count:
-            return (x, y, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0), points[:0]
+        if shape[3] < 1.5 or shape[2] > largest or found < 0.4 * (count - hidden):
+            return (0.0, 0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0), points[:0]
         size = math.sqrt(shape[2] * shape[3])
         # Once the edge's width is known, a sharp one gets shorter profiles, which pass closer to glints.
         step_px = max(min(size / 11, width / 3.5) if turn else size / 11, 0.6)
-        count = min(max(int(2 * math.pi * size / step_px), _RAYS), _MOST_PROFILES) if turn else _RAYS
+        count = min(max(int(2 * math.pi * size / step_px), 48), _MOST_PROFILES) if turn else 40
         found, hidden, dark, iris, width = _cross_edge(image, shape, step_px, count, points)
-        before, tolerance_px = shape, 0.9 * step_px
-        shape, scatter, error = fit_ellipse(
-            points[:found], shape[0], shape[1], size, tolerance_px, weights[:found]
-        )
-        moved_px = math.hypot(shape[0] - before[0], shape[1] - before[1]) + abs(shape[3] - before[3])
-        if turn and moved_px < 0.5 * step_px:
+        x, y, _, minor, _ = shape
+        shape, scatter, error = fit_ellipse(points[:found], x, y, size, 0.9 * step_px, weights[:found])
+        if turn and math.hypot(shape[0] - x, shape[1] - y) + abs(shape[3] - minor) < 0.5 * step_px:
             break
     kept = 0
     for i in range(found if shape[3] > 0 else 0):
@@ -102,7 +107,7 @@ def _cross_edge(
     """Edge points found, profiles hidden, the levels of pupil and iris, and the edge's width."""
     lines = _normals(shape, step_px, count)
     profiles, slopes = np.empty((count, 2 * _REACH + 1)), np.zeros(2 * _REACH + 1)
-    inner, outer, spread = np.empty(count), np.empty(count), np.empty(count)
+    inner, outer = np.empty(count), np.empty(count)
     for k in range(count):
         for i in range(2 * _REACH + 1):
             profiles[k, i] = sample(
@@ -110,11 +115,9 @@ def _cross_edge(
             )
         inner[k] = (profiles[k, 1] + profiles[k, 2]) / 2
         outer[k] = (profiles[k, 2 * _REACH - 1] + profiles[k, 2 * _REACH - 2]) / 2
-    dark, iris = quantile(inner, 0.35), quantile(outer, 0.35)
-    for k in range(count):
-        spread[k] = abs(outer[k] - iris)
+    dark, iris, spread = _levels(inner, outer)
     rise = max(iris - dark, 1.0)
-    bright = iris + min(0.3 * rise + 6 * quantile(spread, 0.4), 0.9 * rise)
+    bright = iris + min(0.3 * rise + 6 * spread, 0.9 * rise)
     found, hidden, steepness = 0, 0, 0.0
     for k in range(count):
         peak = 3
@@ -133,7 +136,7 @@ def _cross_edge(
         far = 8.0
         beyond = sample(image, lines[k, 0] + far * lines[k, 2], lines[k, 1] + far * lines[k, 3])
         lid = min(beyond, 2 * profiles[k, 2 * _REACH] - iris) > iris + 0.9 * rise
-        if brightest > bright or fall > 0.5 * rise or lid:
+        if brightest > bright or fall > 0.5 * rise or lid or inner[k] > iris + 0.2 * rise:
             hidden += 1
         elif 3 < peak < 2 * _REACH - 3 and slopes[peak] > 0.4 * rise and inner[k] < dark + 0.5 * rise:
             before, after = slopes[peak] - slopes[peak - 1], slopes[peak] - slopes[peak + 1]
@@ -143,6 +146,23 @@ def _cross_edge(
             steepness += (profiles[k, peak + 1] - profiles[k, peak - 1]) / (2 * step_px)
             found += 1
     return found, hidden, dark, iris, rise * found / max(steepness, 1e-9)
+
+
+@kernel
+def _levels(inner: Floats, outer: Floats) -> tuple[float, float, float]:
+    """Of pupil and iris, and the iris's spread, from the profiles that start in the dark."""
+    cut = (quantile(inner, 0.15) + quantile(outer, 0.25)) / 2
+    starts, ends, count = np.empty(len(inner)), np.empty(len(inner)), 0
+    for k in range(len(inner)):
+        if inner[k] <= cut:
+            starts[count], ends[count] = inner[k], outer[k]
+            count += 1
+    if count < 3:
+        return cut, cut, 0.0
+    dark, iris = quantile(starts[:count], 0.4), quantile(ends[:count], 0.4)
+    for k in range(count):
+        ends[k] = abs(ends[k] - iris)
+    return dark, iris, quantile(ends[:count], 0.5)
 
 
 @kernel

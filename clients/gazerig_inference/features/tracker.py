@@ -14,14 +14,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazerig_inference.features.detector import Box, Ellipse, Eye, detect_eye, detect_in_box, examine
+from gazerig_inference.features.detector import (
+    Box,
+    Ellipse,
+    Eye,
+    confirm,
+    detect_eye,
+    detect_in_box,
+    examine,
+    has_corneal_glint,
+)
 from gazerig_inference.features.kernel import Image, frozen, ring_level
 from gazerig_inference.features.spots import dark_spots
 
 _WINDOW_MM = 11.0  # Either way from where a pupil is expected.
+_HINT_MM = 7.0
 _BOX_MM = (18.0, 12.0)  # Half of a region that holds the eye with its lids and corners.
 _SEARCH_CELL_MM, _SEARCH_RADIUS_MM, _SEARCH_SPOTS, _SEARCH_PLACES = 1.0, 5.5, 40, 10
 _SEARCH_EVERY, _AUDIT_EVERY = 3, 45  # Frames between searches: while an eye is missing, and otherwise.
+_MOST_CONFIRMED = 10  # Then the region is searched afresh, so that a wrong fit cannot feed itself.
+_STEADY_MM = 4.0
 _HOLD_FRAMES = 60  # How long an eye that shows no pupil keeps its place.
 _EYES_APART_MM, _USUAL_APART_MM = (18.0, 95.0), 63.0  # From an infant seen from the side to a near adult.
 _STEEPEST_DEG = 50.0
@@ -37,7 +49,7 @@ class Hint(NamedTuple):
     y: float
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Track:
     number: int
     x: float
@@ -45,6 +57,8 @@ class _Track:
     dx: float = 0.0
     dy: float = 0.0
     missed: int = 0
+    last: Eye | None = None
+    confirmed: int = 0  #: Frames in a row in which the pupil was where the last one put it.
 
     def distance(self, to: tuple[float, float]) -> float:
         return math.dist((self.x, self.y), to)
@@ -82,9 +96,10 @@ class EyeTracker:
         """The subject's eyes, left to right in the picture. With hints, only those places are examined."""
         image = frozen(frame)
         self._since_search += 1
+        places: Sequence[Hint | None] = hints or [None] * len(self._tracks)
         if hints:
-            self._tracks = [self._track_at(hint) for hint in hints]
-        eyes = [self._follow(image, track) for track in self._tracks]
+            self._tracks = self._tracks_at(hints)
+        eyes = [self._follow(image, track, hint) for track, hint in zip(self._tracks, places, strict=True)]
         for index, eye in enumerate(eyes if hints else ()):
             eye.hint = index
         eyes = self._drop_stale(eyes, image)
@@ -95,20 +110,36 @@ class EyeTracker:
             eyes = self._search(image, eyes)
         return sorted(eyes, key=lambda eye: eye.box[0] + eye.box[2] / 2)
 
-    def _track_at(self, hint: Hint) -> _Track:
-        near = (t.number for t in self._tracks if t.distance(hint) < _WINDOW_MM * self._px_per_mm)
-        return _Track(next(near, 0) or next(self._numbers), *hint)
+    def _tracks_at(self, hints: Sequence[Hint]) -> list[_Track]:
+        tracks: list[_Track] = []
+        for hint in hints:
+            near = (
+                t for t in self._tracks if t.distance(hint) < _HINT_MM * self._px_per_mm and t not in tracks
+            )
+            tracks.append(next(near, None) or _Track(next(self._numbers), *hint))
+        return tracks
 
-    def _follow(self, image: Image, track: _Track) -> Eye:
-        x, y = track.x + track.dx, track.y + track.dy
-        window = self._box(image, x, y, _WINDOW_MM, _WINDOW_MM)
-        eye = detect_in_box(image, window, self._px_per_mm) if min(window[2:]) >= 8 else Eye(window)
+    def _follow(self, image: Image, track: _Track, hint: Hint | None) -> Eye:
+        window = self._box(image, *(hint or (track.x + track.dx, track.y + track.dy)), _WINDOW_MM, _WINDOW_MM)
+        eye = Eye(window)
+        if track.last and track.last.pupil and track.confirmed < _MOST_CONFIRMED:
+            expected = track.last.pupil._replace(
+                x=track.last.pupil.x + track.dx, y=track.last.pupil.y + track.dy
+            )
+            eye = confirm(image, expected, 0.7 * track.last.confidence, window, self._px_per_mm)
+        track.confirmed = track.confirmed + 1 if eye.pupil else 0
+        if not eye.pupil and min(window[2:]) >= 8:
+            eye = detect_in_box(image, window, self._px_per_mm)
         if eye.pupil:
-            if not track.missed:  # Half the step: the head keeps moving, but a saccade does not.
-                track.dx, track.dy = (eye.pupil.x - track.x) / 2, (eye.pupil.y - track.y) / 2
+            step = (eye.pupil.x - track.x, eye.pupil.y - track.y)
+            # The head keeps moving, but a saccade does not.
+            steady = track.last and not track.missed and math.hypot(*step) < _STEADY_MM * self._px_per_mm
+            track.dx, track.dy = (0.8 * step[0], 0.8 * step[1]) if steady else (0.0, 0.0)
             track.x, track.y, track.missed = eye.pupil.x, eye.pupil.y, 0
         else:
             track.dx, track.dy, track.missed = 0.0, 0.0, track.missed + 1
+            track.x, track.y = hint or (track.x, track.y)
+        track.last = eye
         eye.box, eye.track = self._box(image, track.x, track.y, *_BOX_MM), track.number
         return eye
 
@@ -117,7 +148,7 @@ class EyeTracker:
         kept: list[tuple[_Track, Eye]] = []
         for track, eye in sorted(zip(self._tracks, eyes, strict=True), key=lambda pair: pair[0].missed):
             twin = any(t.distance((track.x, track.y)) < _WINDOW_MM * self._px_per_mm for t, _ in kept)
-            if track.missed <= _HOLD_FRAMES and min(eye.box[2:]) > 0 and not twin:
+            if (track.missed <= _HOLD_FRAMES or eye.hint is not None) and min(eye.box[2:]) > 0 and not twin:
                 kept.append((track, eye))
         self._tracks = [track for track, _ in kept]
         return [eye for _, eye in kept]
@@ -159,7 +190,7 @@ class EyeTracker:
             return None
         x, y, scale = eye.pupil.x, eye.pupil.y, self._px_per_mm
         skin = ring_level(image, x, y, 8.5 * scale, 0.7)
-        has_glint = any(math.dist(glint[:2], (x, y)) < 5.5 * scale for glint in eye.glints.tolist())
+        has_glint = has_corneal_glint(eye, scale)
         return _Seen(eye, eye.pupil, skin, has_glint) if has_glint or eye.iris_level < 0.75 * skin else None
 
     def _is_pair(self, one: _Seen, other: _Seen) -> bool:
