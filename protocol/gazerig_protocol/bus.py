@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Generic, TypeVar, cast
+from typing import Generic, Protocol, TypeVar, cast
 
 import zmq
 
@@ -27,10 +27,21 @@ STALE_NS = 500_000_000
 RECONNECT_MS = 50
 _GREETING_NS = 4 * RECONNECT_MS * 1_000_000  # Time for waiting subscribers to find a new publisher.
 _LINGER_MS = 200
+_DONT_WAIT, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)  # Enums are slow to pass.
 
 Socket = zmq.Socket[bytes]
 Kind = TypeVar("Kind", bound=Message, covariant=True)
 Closing = TypeVar("Closing", bound="Closeable")
+
+
+class Link(Protocol):
+    """The way to a rig: its `Runtime` on the same host, or a `Remote` from another."""
+
+    def attach(self, socket: Socket, names: set[str]) -> None:
+        """Connect to the sockets that have these names in the runtime folder."""
+
+    def now_ns(self) -> int:
+        """The time on the rig's clock."""
 
 
 class Closeable:
@@ -52,7 +63,7 @@ class Closeable:
 @contextmanager
 def bound(runtime: Runtime, name: str, kind: int, **options: int) -> Iterator[Socket]:
     """A listening socket that only the rig's group can reach, and that leaves no file behind."""
-    with _socket(zmq.Context.instance(), kind, linger=_LINGER_MS, **options) as socket:
+    with _socket(kind, linger=_LINGER_MS, **options) as socket:
         socket.bind(runtime.address(name))
         try:
             runtime.share(runtime.folder / name)
@@ -61,20 +72,27 @@ def bound(runtime: Runtime, name: str, kind: int, **options: int) -> Iterator[So
             (runtime.folder / name).unlink(missing_ok=True)
 
 
-def connected(runtime: Runtime, names: set[str], kind: int, **options: int) -> Socket:
+def connected(link: Link, names: set[str], kind: int, **options: int) -> Socket:
     """A socket that keeps trying, so it may start before its peers and outlive them."""
-    runtime.prepare()
-    socket = _socket(zmq.Context.instance(), kind, linger=0, reconnect_ivl=RECONNECT_MS, **options)
-    for name in names:
-        socket.connect(runtime.address(name))
+    with ExitStack() as unless_attached:
+        socket = unless_attached.enter_context(_socket(kind, linger=0, reconnect_ivl=RECONNECT_MS, **options))
+        link.attach(socket, names)
+        unless_attached.pop_all()
     return socket
 
 
-def _socket(context: "zmq.Context[Socket]", kind: int, **options: int) -> Socket:
-    socket = context.socket(kind)
+def _socket(kind: int, **options: int) -> Socket:
+    socket: Socket = zmq.Context.instance().socket(kind)
     for option, value in options.items():
         setattr(socket, option, value)
     return socket
+
+
+def skipped_between(last: Message | None, message: Message) -> int:
+    """How many of a topic's messages lie between two that were received in a row."""
+    if last is None:
+        return 0
+    return max(0, message.seq - (last.seq + 1 if last.run == message.run else 0))
 
 
 class Publisher(Closeable):
@@ -98,15 +116,16 @@ class Publisher(Closeable):
 
     def forward(self, topic: str, payload: bytes) -> None:
         """Send a message that is already encoded and numbered."""
-        self._socket.send(topic.encode(), zmq.SNDMORE)
+        self._socket.send(topic.encode(), _MORE)
         self._socket.send(payload)
 
 
 class Subscriber(Closeable, Generic[Kind]):
     """Messages of the given types. Read every one with `receive`, or only the newest with `newest`."""
 
-    def __init__(self, runtime: Runtime, *kinds: type[Kind]) -> None:
+    def __init__(self, link: Link, *kinds: type[Kind]) -> None:
         super().__init__()
+        self._link = link
         self.missed: Counter[str] = Counter()  #: By topic: messages that never reached this subscriber.
         self.malformed = 0
         self._topics = {TOPIC_OF[kind].name.encode(): TOPIC_OF[kind] for kind in kinds}
@@ -114,7 +133,7 @@ class Subscriber(Closeable, Generic[Kind]):
         self._timeout_ms = -1
         sockets = {f"{topic.service}.pub" for topic in self._topics.values()}
         self.socket = self._resources.enter_context(
-            connected(runtime, sockets, zmq.SUB, rcvhwm=QUEUE_MESSAGES, maxmsgsize=codec.MAX_BYTES)
+            connected(link, sockets, zmq.SUB, rcvhwm=QUEUE_MESSAGES, maxmsgsize=codec.MAX_BYTES)
         )
         for name in self._topics:
             self.socket.subscribe(name)
@@ -126,20 +145,10 @@ class Subscriber(Closeable, Generic[Kind]):
 
     def receive_encoded(self, timeout_s: float | None = None) -> tuple[Kind, bytes] | None:
         """The next message with its bytes, for those who store or forward it."""
-        timeout_ms = -1 if timeout_s is None else max(0, round(timeout_s * 1000))
-        if timeout_ms != self._timeout_ms:
-            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
-        while True:
-            try:
-                parts = self.socket.recv_multipart()
-            except zmq.Again:
-                return None
-            try:
-                return self._decode(parts), parts[1]
-            except ProtocolError as error:
-                self.malformed += 1
-                if self.malformed == 1:
-                    log.error("Skipping messages that cannot be read. %s", error)
+        while parts := self._next_parts(timeout_s):
+            if message := self._decode(*parts):
+                return message, parts[1]
+        return None
 
     def drain(self) -> Iterator[Kind]:
         """The messages that are already waiting."""
@@ -148,21 +157,38 @@ class Subscriber(Closeable, Generic[Kind]):
     def newest(self, timeout_s: float | None = None) -> Kind | None:
         """The newest unread message. A backlog is skipped, so a reader that froze resumes on fresh data."""
         deadline_s = None if timeout_s is None else time.monotonic() + timeout_s
-        while message := self.receive(None if deadline_s is None else deadline_s - time.monotonic()):
-            for later in self.drain():
-                message = later
-            if time.monotonic_ns() - message.sent_ns < STALE_NS:
+        while parts := self._next_parts(None if deadline_s is None else deadline_s - time.monotonic()):
+            while later := self._next_parts(0):
+                parts = later
+            message = self._decode(*parts)
+            if message and self._link.now_ns() - message.sent_ns < STALE_NS:
                 return message
         return None
 
-    def _decode(self, parts: list[bytes]) -> Kind:
-        topic = self._topics.get(parts[0])
-        if topic is None or len(parts) != 2:
-            raise ProtocolError("A message must be a known topic and one msgpack map.")
-        message = codec.decode(parts[1], topic.type)
-        if last := self._last.get(topic.name):
-            expected = last.seq + 1 if last.run == message.run else 0
-            if message.seq > expected:
-                self.missed[topic.name] += message.seq - expected
+    def _next_parts(self, timeout_s: float | None) -> tuple[bytes, bytes] | None:
+        timeout_ms = -1 if timeout_s is None else max(0, round(timeout_s * 1000))
+        if timeout_ms and timeout_ms != self._timeout_ms:
+            self.socket.rcvtimeo = self._timeout_ms = timeout_ms
+        # Asking each part whether another follows is far cheaper than `recv_multipart`.
+        try:
+            first = last = self.socket.recv(0 if timeout_ms else _DONT_WAIT, copy=False)
+        except zmq.Again:
+            return None
+        while last.more:
+            last = self.socket.recv(copy=False)
+        return first.bytes, last.bytes
+
+    def _decode(self, name: bytes, payload: bytes) -> Kind | None:
+        try:
+            if (topic := self._topics.get(name)) is None:
+                raise ProtocolError(f"The topic {name[:40]!r} is unknown. See docs/protocol.md.")
+            message = codec.decode(payload, topic.type)
+        except ProtocolError as error:
+            self.malformed += 1
+            if self.malformed == 1:
+                log.error("Skipping messages that cannot be read. %s", error)
+            return None
+        if skipped := skipped_between(self._last.get(topic.name), message):
+            self.missed[topic.name] += skipped
         self._last[topic.name] = message
         return cast(Kind, message)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin
 import zmq
 
 from gazerig_protocol import codec
-from gazerig_protocol.bus import Closeable, Socket, bound, connected
+from gazerig_protocol.bus import Closeable, Link, Socket, bound, connected
 from gazerig_protocol.errors import NoAnswer, ProtocolError, Refused
 from gazerig_protocol.messages.base import Command, Result
 from gazerig_protocol.runtime import Runtime
@@ -52,6 +52,7 @@ class CommandServer(Closeable):
 
     def __init__(self, runtime: Runtime, service: str, commands: Sequence[type[Command[Any]]]) -> None:
         super().__init__()
+        self.unsure = True  #: Whether requests may be waiting that `fileno` will not announce.
         self._union = functools.reduce(operator.or_, commands)
         self._replies: OrderedDict[str, bytes | None] = OrderedDict()
         # Far larger requests end the sender's connection before they take any memory.
@@ -59,18 +60,24 @@ class CommandServer(Closeable):
             bound(runtime, f"{service}.cmd", zmq.ROUTER, maxmsgsize=32 * codec.MAX_BYTES, rcvhwm=16)
         )
 
+    def fileno(self) -> int:
+        """For event loops. It signals only changes, so also call `requests` whenever `unsure` is set."""
+        return self.socket.fileno()
+
     def requests(self) -> Iterator[Request]:
         """New requests that are waiting. Malformed and repeated ones are answered here."""
+        self.unsure = True
         for _ in range(_BURST):
             try:
                 *route, payload = self.socket.recv_multipart(zmq.NOBLOCK)
             except zmq.Again:
+                self.unsure = False
                 return
             if request := self._admit(route[:2], payload):
                 yield request
 
     def finish(self, request_id: str, route: list[bytes], outcome: dict[str, object]) -> None:
-        reply = codec.encode(outcome, id=request_id)
+        reply, self.unsure = codec.encode(outcome, id=request_id), True
         if request_id in self._replies:
             self._replies[request_id] = reply
         self.socket.send_multipart([*route, reply])
@@ -102,16 +109,18 @@ class CommandServer(Closeable):
 class Commander(Closeable):
     """Sends commands to any service. Use it from one thread at a time."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__()
-        self._runtime = runtime
+        self._link = link
         self._sockets: dict[str, Socket] = {}
 
     def call(self, command: Command[Result], timeout_s: float | None = None) -> Result:
         """The command's result. Raises `Refused` or `NoAnswer`; never hangs."""
         timeout_s = command.timeout_s if timeout_s is None else timeout_s
         deadline_s, request_id = time.monotonic() + timeout_s, secrets.token_hex(12)
-        payload = codec.encode(command, id=request_id, expires_ns=round(deadline_s * 1e9))
+        payload = codec.encode(
+            command, id=request_id, expires_ns=self._link.now_ns() + round(timeout_s * 1e9)
+        )
         socket, sent = self._socket(command.service), False
         while (left_s := deadline_s - time.monotonic()) > 0:
             wait_ms = math.ceil(1000 * min(left_s, _RETRY_S))
@@ -136,12 +145,12 @@ class Commander(Closeable):
     def _socket(self, service: str) -> Socket:
         if service not in self._sockets:
             # `immediate` keeps a command from queueing for a service that is not there.
-            socket = connected(self._runtime, {f"{service}.cmd"}, zmq.DEALER, immediate=1)
+            socket = connected(self._link, {f"{service}.cmd"}, zmq.DEALER, immediate=1)
             self._sockets[service] = self._resources.enter_context(socket)
         return self._sockets[service]
 
     def _silence(self, service: str, sent: bool) -> str:
-        where = f"The {service} process in {self._runtime.folder}"
+        where = f"The {service} process at {self._link}"
         if sent:
             return f"{where} did not answer, so the command may or may not have acted. Check its log."
         return f"{where} is not running. Start it with `{_HOW_TO_START.get(service, service)}`."

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 LED_CHANNELS = 8
-MAX_RATE_HZ = 400
+MIN_RATE_HZ, MAX_RATE_HZ = 5, 400
 MAX_EXPOSURE_US = 4000  # The box's cap on one LED flash.
 MIN_EXPOSURE_US = 100
 
@@ -209,7 +209,7 @@ class TriggerBox(Section):
 
 
 class Acquisition(Section):
-    rate_hz: Annotated[float, Field(ge=5, le=MAX_RATE_HZ)] = 90
+    rate_hz: Annotated[float, Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)] = 90
     exposure_us: Annotated[float, Field(ge=MIN_EXPOSURE_US, le=MAX_EXPOSURE_US)] = 2000
     gain_db: Annotated[float, Field(ge=0)] = 0
     ring_s: Annotated[float, Field(ge=0.1, le=60)] = 2  #: How long a frame stays in shared memory.

@@ -7,6 +7,7 @@ writer has not touched the slot. This relies on x86-64 keeping stores, and loads
 
 import mmap
 import os
+import shutil
 import struct
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazerig_protocol.errors import FrameGone, GazerigError
-from gazerig_protocol.messages.acquisition import Frame
+from gazerig_protocol.messages.acquisition import Bundle, Frame
 from gazerig_protocol.runtime import Runtime
 
 FOLDER = Path("/dev/shm")
@@ -33,22 +34,25 @@ def _whole_pages(size: int) -> int:
 def create_ring(runtime: Runtime, name: str, slots: int, height: int, width: int) -> None:
     """Allocate every page now: a sparse file would kill its writer with SIGBUS when memory ran out."""
     first, stride = _whole_pages(STAMPS_OFFSET + 8 * slots), _whole_pages(height * width)
-    size, path = first + slots * stride, FOLDER / name
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        space = os.fstatvfs(file.fileno())
-        try:
-            if size > space.f_bavail * space.f_frsize:
-                raise OSError
-            os.posix_fallocate(file.fileno(), 0, size)
-        except OSError:
-            path.unlink()
-            raise GazerigError(
-                f"A camera's frame ring needs {size >> 20} MiB, and {FOLDER} has "
-                f"{space.f_bavail * space.f_frsize >> 20} MiB left. Lower acquisition.ring_s in the rig "
-                f"file, or enlarge it: sudo mount -o remount,size=4G {FOLDER}"
-            ) from None
+    size = first + slots * stride
+    require_space(size)
+    # The file gets its name only when it is whole, so a crash here leaves nothing.
+    with os.fdopen(os.open(FOLDER, os.O_RDWR | os.O_TMPFILE, 0o600), "wb", buffering=0) as file:
+        os.posix_fallocate(file.fileno(), 0, size)
         file.write(HEADER.pack(MAGIC, slots, height, width, first, stride))
         runtime.share(file.fileno(), writable=False)
+        # Naming any descriptor makes Python use linkat, which can follow the link in /proc.
+        os.link(f"/proc/self/fd/{file.fileno()}", FOLDER / name, src_dir_fd=file.fileno())
+
+
+def require_space(size_bytes: int) -> None:
+    free_bytes = shutil.disk_usage(FOLDER).free
+    if size_bytes > free_bytes:
+        raise GazerigError(
+            f"The frame rings need {size_bytes >> 20} MiB of shared memory, and {FOLDER} has "
+            f"{free_bytes >> 20} MiB left. Lower acquisition.ring_s in the rig file, or enlarge it: "
+            f"sudo mount -o remount,size={(size_bytes >> 30) + 2}G {FOLDER}"
+        )
 
 
 class Ring:
@@ -101,6 +105,9 @@ class FrameReader:
         if not self.intact(frame):
             raise _overwritten()
         return pixels
+
+    def copy_of(self, bundle: Bundle, camera: str) -> Image:
+        return self.copy(bundle.frames[camera])
 
     def _open(self, name: str) -> Ring:
         try:

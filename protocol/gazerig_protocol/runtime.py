@@ -5,12 +5,17 @@ import os
 import socket
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gazerig_protocol.errors import AlreadyRunning, GazerigError
+
+if TYPE_CHECKING:
+    import zmq
 
 ENVIRONMENT_VARIABLE = "GAZERIG_RUNTIME_DIR"
 SYSTEM_FOLDER = Path("/run/gazerig")
@@ -79,6 +84,17 @@ class Runtime:
 
     def address(self, name: str) -> str:
         return f"ipc://{self.folder / name}"
+
+    def attach(self, client: "zmq.Socket[bytes]", names: set[str]) -> None:
+        self.prepare()
+        for name in names:
+            client.connect(self.address(name))
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns()
+
+    def __str__(self) -> str:
+        return str(self.folder)
 
     def is_running(self, service: str) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from gazerig.cli import daemon, eyes, gaze, recordings, rig, stimulus
+from gazerig.cli import bridge, daemon, eyes, gaze, recordings, rig, sim, stimulus
 from gazerig_protocol.errors import GazerigError, RigFileError
 
 EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
@@ -15,6 +15,9 @@ app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True
 for area in (rig, recordings, gaze, eyes):
     app.add_typer(area.app)
 app.add_typer(stimulus.app, name="stimulus")
+app.add_typer(sim.app, name="sim")
+app.add_typer(rig.control, name="control")
+app.add_typer(bridge.app, name="bridge")
 
 
 def gazerig() -> None:

@@ -1,0 +1,1 @@
+"""FLIR cameras: the SDK in a child process, and the daemon's end of it."""

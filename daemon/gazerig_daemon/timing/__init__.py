@@ -1,0 +1,1 @@
+"""The pure core: values and times in, bundles and poses out. No sockets, threads or sleeps."""
