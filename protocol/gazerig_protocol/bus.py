@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Generic, Protocol, TypeVar, cast
 
 import zmq
+from msgspec.structs import replace
 
 from gazerig_protocol import codec
 from gazerig_protocol.errors import ProtocolError
@@ -28,6 +29,8 @@ RECONNECT_MS = 50
 _GREETING_NS = 4 * RECONNECT_MS * 1_000_000  # Time for waiting subscribers to find a new publisher.
 _LINGER_MS = 200
 _DONT_WAIT, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)  # Enums are slow to pass.
+
+_send = zmq.backend.Socket.send  # Without the Python wrapper, which doubles its cost.
 
 Socket = zmq.Socket[bytes]
 Kind = TypeVar("Kind", bound=Message, covariant=True)
@@ -112,12 +115,13 @@ class Publisher(Closeable):
         topic = TOPIC_OF[type(message)].name
         seq = self._counts[topic]
         self._counts[topic] = seq + 1
-        self.forward(topic, codec.encode(message, run=self.run, seq=seq, sent_ns=time.monotonic_ns()))
+        numbered = replace(message, run=self.run, seq=seq, sent_ns=time.monotonic_ns())
+        self.forward(topic, codec.encode_message(numbered))
 
     def forward(self, topic: str, payload: bytes) -> None:
         """Send a message that is already encoded and numbered."""
-        self._socket.send(topic.encode(), _MORE)
-        self._socket.send(payload)
+        _send(self._socket, topic.encode(), _MORE)
+        _send(self._socket, payload)
 
 
 class Subscriber(Closeable, Generic[Kind]):

@@ -9,6 +9,7 @@ import mmap
 import os
 import shutil
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -72,12 +73,12 @@ class Ring:
         self.slots: list[Image] = list(pixels)
         self._newest = max(self.stamps)  # A writer that restarts must not repeat a stamp.
 
-    def write(self, pixels: Image) -> tuple[int, int]:
+    def write(self, pixels: Image, copy: Callable[[Image, Image], None] = np.copyto) -> tuple[int, int]:
         """Copy a frame over the oldest one. Returns its slot and stamp."""
         self._newest = stamp = self._newest + 1
         slot = stamp % len(self.slots)
         self.stamps[slot] = 0
-        self.slots[slot][...] = pixels
+        copy(self.slots[slot], pixels)
         self.stamps[slot] = stamp
         return slot, stamp
 

@@ -3,6 +3,7 @@
 import select
 import time
 
+from gazerig_daemon.camera.fast_copy import copy_frame
 from gazerig_daemon.camera.notes import Applied, Apply, Counters, Grabbed, Limits, Setup
 from gazerig_daemon.camera.spinnaker import Camera, use_camera
 from gazerig_daemon.child import Channel, serve
@@ -39,7 +40,7 @@ class _Stream:
                 channel.send(Counters(camera.counters()))
 
     def _keep(self, pixels: Image | None, frame_id: int, camera_ns: int, arrival_ns: int) -> None:
-        slot, stamp = (0, 0) if pixels is None else self._ring.write(pixels)
+        slot, stamp = (0, 0) if pixels is None else self._ring.write(pixels, copy_frame)
         frame = Frame(
             self._ring.name, slot, stamp, self._width, self._height, frame_id, camera_ns, arrival_ns
         )

@@ -4,6 +4,8 @@ from typing import ClassVar, Generic, TypeVar
 
 import msgspec
 
+VERSION = 1  #: Of the protocol. Adding a field with a default does not change it.
+
 Vec3 = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]  #: w, x, y, z (Hamilton)
 Result = TypeVar("Result")
@@ -20,6 +22,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True):
     run: str = ""  #: Names one life of the publisher. The publisher fills in this and the next two.
     seq: int = 0  #: Counts the topic's messages in this run from 0, so that a gap is a loss.
     sent_ns: int = 0
+    v: int = VERSION
 
 
 class Command(msgspec.Struct, Generic[Result], frozen=True, forbid_unknown_fields=True, tag_field="command"):
