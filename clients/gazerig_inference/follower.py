@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from gazerig_inference.alignment import Alignment
-from gazerig_inference.eyemodel.anatomy import PIVOT_MM, SIDES, average_eyes
+from gazerig_inference.alignment import Alignment, triangulate
+from gazerig_inference.eyemodel.anatomy import LENS_POWER, PIVOT_MM, SIDES, average_eyes, resized
 from gazerig_inference.eyemodel.personal import weigh
 from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint, sight
 from gazerig_inference.features import Ellipse, Eye, EyeTracker, Hint
@@ -41,6 +41,8 @@ class Glimpse:
     sightings: list[Sighting] = field(default_factory=list)
     views: list[EyeView] = field(default_factory=list)
     found: list[tuple[Viewpoint, Eye]] = field(default_factory=list)  #: The views that show a pupil.
+    #: A fit to two cameras that needed the eye scaled, and by how much.
+    stereo: tuple[Sighting, float] | None = None
 
 
 class Follower:
@@ -228,7 +230,7 @@ class Follower:
             eye.pupil and len(eye.glints)
             for viewpoint in self._viewpoints
             if viewpoint.name in frames and (pixel := viewpoint.pixel(point_mm))
-            for eye in self._lookers[viewpoint.name].track(frames[viewpoint.name], [Hint(*pixel)])
+            for eye in EyeTracker(viewpoint.pixels_per_mm).track(frames[viewpoint.name], [Hint(*pixel)])
         )
 
     def _set_one(self, side: int, pivot_mm: Vector) -> None:
@@ -256,20 +258,36 @@ class Follower:
         traits: Matrix,
     ) -> None:
         """Compare the two most frontal cameras, searching one if it did not show the eyes where expected."""
-        if len(ranked) < 2 or ranked[1][0] < _USEFUL_COS:
+        if self._pivots_mm is None or len(ranked) < 2 or ranked[1][0] < _USEFUL_COS:
             return
-        side = max(self._sides, key=lambda side: (len(glimpses[side].sightings), len(glimpses[side].found)))
-        near_mm, alone = glimpses[side].sightings[0].centre_mm, []
+        across = [float(self._head.axes[0] @ (v.position_mm - self._pivots_mm[0])) for _, v in ranked[:2]]
+        near_side = int(max(across, key=abs) > 0)  # The nose hides the other eye from an oblique camera.
+        side = near_side if glimpses[near_side].sightings else 1 - near_side
+        (tracked,), alone = glimpses[side].sightings, []
         for _, viewpoint in ranked[:2]:
             eyes = [eye for seen_by, eye in glimpses[side].found if seen_by is viewpoint]
-            if not eyes:
-                self._seekers[viewpoint.name].reset()
-                eyes = self._seekers[viewpoint.name].track(frames[viewpoint.name])
-            fitted = self._fit_alone(viewpoint, eyes, traits[side], near_mm)
-            alone.append(
-                [one for one in fitted if len(one.glints) > 1 and math.dist(one.centre_mm, near_mm) < 50]
+            if viewpoint.name not in tracked.cameras:
+                eyes = EyeTracker(viewpoint.pixels_per_mm).track(frames[viewpoint.name])
+                eyes.sort(key=lambda eye: eye.box[0] * float(viewpoint.rotation[:, 0] @ self._head.axes[0]))
+                eyes = eyes[side : side + 1] if len(eyes) == 2 else eyes * (side == near_side)
+            fitted = self._fit_alone(viewpoint, eyes, traits[side], tracked.centre_mm)
+            if (
+                not fitted
+                or len(fitted[0].glints) < 2
+                or math.dist(fitted[0].centre_mm, tracked.centre_mm) > 2 * _SAME_HEAD_MM
+            ):
+                return
+            alone.append(((viewpoint, eyes[0]), fitted[0]))
+        found, (one, other) = zip(*alone, strict=True)
+        self.alignment.compare(one, other, glasses=bool(traits[side, LENS_POWER]))
+        if len(tracked.cameras) == 1:
+            # A cornea of unusual size puts the eye at the wrong distance, where the other camera misses it.
+            scale, _ = triangulate(one, other)
+            expected = np.append(tracked.centre_mm, _SEATED_SD_MM)
+            both = sight(
+                found, resized(traits[side], scale), self._head.axes, expected, self._channels, self._leds
             )
-        self.alignment.compare(*alone)
+            glimpses[side].stereo = (both, scale) if both and not both.doubt else None
 
     def _fit_alone(
         self, viewpoint: Viewpoint, eyes: list[Eye], traits: Vector, near_mm: Vector

@@ -77,6 +77,13 @@ def average_eyes() -> Matrix:
     return np.array([trait.mean for trait in TRAITS]) * np.array([np.ones(len(TRAITS)), _MIRROR])
 
 
+def resized(traits: Matrix, scale: float) -> Matrix:
+    """Eyes that would look the same to one camera from `scale` times the distance."""
+    result = traits.copy()
+    result[..., [RADIUS, PUPIL_DISTANCE]] *= scale
+    return result
+
+
 def correlation() -> Matrix:
     """Among both eyes' traits, the left eye's first."""
     across, same = np.diag(_MIRROR * [trait.likeness for trait in TRAITS]), np.eye(len(TRAITS))

@@ -176,12 +176,18 @@ def _report(
     system: Matrix,
     errors: Matrix,
     edges: int,
-    count: int,
+    marks: Matrix,
     out: Vector,
 ) -> None:
     fw.line_of_sight(state, traits, head, out)
     out[SD_RAD] = math.sqrt(variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION)))
-    out[EDGE_MISFIT], out[GLINTS] = _edge_misfit(errors, edges) / edges, count - edges
+    out[EDGE_MISFIT], out[GLINTS], first = 0.0, len(marks) - edges, 0
+    for n in range(1, edges + 1):  # The worst view's, since one false pupil spoils the fit.
+        if n == edges or marks[n, 0] != marks[first, 0]:
+            out[EDGE_MISFIT], first = (
+                max(out[EDGE_MISFIT], _edge_misfit(errors[first:], n - first) / (n - first)),
+                n,
+            )
 
 
 @helper
@@ -212,7 +218,7 @@ def follow_eye(
     )
     if count > first:
         settle(state, traits, head, expected, views, leds, marks[:count], 3 * OUTLIER_SD, errors, system)
-        _report(state, traits, head, system, errors, first, count, report)
+        _report(state, traits, head, system, errors, first, marks[:count], report)
     return marks[:count], report
 
 
@@ -292,6 +298,6 @@ def fit_eye(
             for n in range(first, count):
                 for k in range(5):
                     kept[n, k] = marks[n, k]
-            _report(state, traits, head, system, errors, first, count, report)
+            _report(state, traits, head, system, errors, first, marks[:count], report)
     report[MARGIN] = best_score - runner_up
     return best, kept[:best_count], report

@@ -21,9 +21,11 @@ from gazerig_protocol.rig import Matrix, Vector
 _PICTURES_WORTH = 12
 _FIXATION_SD_RAD = math.radians(0.15)  # People do not look exactly at a target.
 _EYE_SD_RAD = math.radians(0.12)
+_USUAL_MISFIT = 0.15
+_ANYWHERE_MM = 100.0
 _SCREEN_SD_MM = 1.5
 _WEAKEST_LENS_D = 0.4
-_TARGETS_FOR_LENS = 5
+_LENS_SDS = 3.5
 _COUNT = len(an.TRAITS)
 _LENS_POWERS = [an.LENS_POWER, _COUNT + an.LENS_POWER]
 
@@ -48,7 +50,9 @@ class Evidence(NamedTuple):
 
 def weigh(sighting: Sighting, traits: Vector) -> Evidence:
     state, views, marks = sighting.state.copy(), sighting.views, sighting.marks
-    errors, slopes, rays = refit(state, traits, sighting.head, sighting.expected, views, sighting.leds, marks)
+    # Where the eye was expected came from fits under the old traits, so it is no evidence for them.
+    expected = np.append(state[:3], _ANYWHERE_MM if len(sighting.glints) > 1 else sighting.expected[3])
+    errors, slopes, rays = refit(state, traits, sighting.head, expected, views, sighting.leds, marks)
     size, view = len(state), marks[:, 0].astype(int)
     jacobian = np.zeros((size + _COUNT, len(marks), 2))
     jacobian[: fw.SHIFTS], jacobian[size:] = (
@@ -61,13 +65,15 @@ def weigh(sighting: Sighting, traits: Vector) -> Evidence:
     weights = 1 / (1 + (errors**2).sum(1, keepdims=True) / OUTLIER_SD**2)
     weighted = (jacobian * weights).reshape(len(jacobian), -1)
     information, gradient = weighted @ jacobian.reshape(len(jacobian), -1).T, weighted @ errors.ravel()
-    # Where the eye was expected came from earlier fits under the old traits, so it is no evidence for them.
-    held = np.r_[[1e-4] * 3, [1e-2] * 3, [SHIFT_SD_MM**-2] * (size - fw.SHIFTS)]
+    held = np.r_[[expected[3] ** -2] * 3, [1e-2] * 3, [SHIFT_SD_MM**-2] * (size - fw.SHIFTS)]
     gradient[fw.SHIFTS : size] += state[fw.SHIFTS :] / SHIFT_SD_MM**2
     follows = -np.linalg.solve(information[:size, :size] + np.diag(held), information[:size, size:]).T
+    # A picture that fits badly as a whole shows something other than this eye.
+    misfit = -np.log(weights).mean() + (state[fw.SHIFTS :] ** 2).mean() / (3 * SHIFT_SD_MM) ** 2
+    trust = 1 / (1 + (misfit / _USUAL_MISFIT) ** 2)
     return Evidence(
-        information[size:, size:] + follows @ information[:size, size:],
-        gradient[size:] + follows @ gradient[:size],
+        trust * (information[size:, size:] + follows @ information[:size, size:]),
+        trust * (gradient[size:] + follows @ gradient[:size]),
         rays[-1],
         rays[fw.SHIFTS : -1] * an.SPREADS[:, None] + follows[:, : fw.SHIFTS] @ rays[: fw.SHIFTS],
     )
@@ -76,18 +82,15 @@ def weigh(sighting: Sighting, traits: Vector) -> Evidence:
 class Adjustment:
     """One Gauss-Newton step over both eyes' traits and a small shift of each screen."""
 
-    def __init__(self, traits: Matrix, shifts_mm: Matrix, pictures: int, *, lens: bool = False) -> None:
+    def __init__(self, traits: Matrix, shifts_mm: Matrix, pictures: int) -> None:
         self._traits, self._shifts_mm = traits, shifts_mm
         self._worth = min(1.0, 2 * _PICTURES_WORTH / max(pictures, 1))
         self._information = np.eye(2 * _COUNT + shifts_mm.size)
         self._information[: 2 * _COUNT, : 2 * _COUNT] = np.linalg.inv(an.correlation())
-        if not lens:
-            self._information[_LENS_POWERS, _LENS_POWERS] = 1e12
         unusual = np.r_[
             ((traits - an.average_eyes()) / an.SPREADS).ravel(), shifts_mm.ravel() / _SCREEN_SD_MM
         ]
         self._gradient = self._information @ unusual
-        self._lens = lens
 
     def add_picture(self, side: int, sighting: Sighting) -> Evidence:
         evidence, own = weigh(sighting, self._traits[side]), slice(side * _COUNT, (side + 1) * _COUNT)
@@ -127,10 +130,20 @@ class Adjustment:
             self._gradient += slope.T @ precision @ miss
 
     def solve(self) -> tuple[Matrix, Matrix]:
-        step = -np.linalg.solve(self._information, self._gradient)
+        """The new traits and shifts. Most people wear no glasses, so a lens must be beyond doubt to stay."""
+        covariance = np.linalg.inv(self._information)
+        step = -covariance @ self._gradient
+        powers = self._traits[:, an.LENS_POWER] / an.SPREADS[an.LENS_POWER] + step[_LENS_POWERS]
+        certainty = np.linalg.solve(covariance[np.ix_(_LENS_POWERS, _LENS_POWERS)], powers)
+        lens = (
+            powers @ certainty > _LENS_SDS**2
+            and np.abs(powers).max() * an.SPREADS[an.LENS_POWER] > _WEAKEST_LENS_D
+        )
+        if not lens:
+            step -= covariance[:, _LENS_POWERS] @ certainty
         traits = self._traits + step[: 2 * _COUNT].reshape(2, -1) * an.SPREADS
         traits = np.clip(traits, an.average_eyes() - 5 * an.SPREADS, an.average_eyes() + 5 * an.SPREADS)
-        traits[:, an.LENS_POWER] *= self._lens
+        traits[:, an.LENS_POWER] *= lens
         return traits, self._shifts_mm + step[2 * _COUNT :].reshape(-1, 3) * _SCREEN_SD_MM
 
 
@@ -139,11 +152,9 @@ def fit_person(
 ) -> tuple[Matrix, Matrix]:
     """Both eyes' traits and each screen's shift. `others` are sightings with no target, with their sides."""
     pictures = len(others) + sum(len(sightings) for fixation in fixations for sightings in fixation.eyes)
-    shifts_mm, lens = np.zeros((screens, 3)), len(fixations) >= _TARGETS_FOR_LENS
-    for step, tolerance in enumerate((30, 10, 4, 2.5, 2.5)):
-        if step == 3 and np.abs(traits[:, an.LENS_POWER]).max() < _WEAKEST_LENS_D:
-            lens = False
-        adjustment = Adjustment(traits, shifts_mm, pictures, lens=lens)
+    shifts_mm = np.zeros((screens, 3))
+    for tolerance in (30, 10, 4, 2.5, 2.5):
+        adjustment = Adjustment(traits, shifts_mm, pictures)
         for side, sighting in others:
             adjustment.add_picture(side, sighting)
         for fixation in fixations:

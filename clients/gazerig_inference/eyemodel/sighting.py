@@ -19,6 +19,7 @@ _GLINT_REACH_MM = 7.0  # From the pupil's centre.
 _GLINT_AREA_MM2 = 1.6  # Anything larger is glare on spectacles.
 _MAX_SD_RAD = math.radians(1.0)
 _STEADY_RAD = math.radians(3)
+_MAX_SHIFT_MM = 2.5
 _MIN_MARGIN = 0.5
 _MAX_EDGE_MISFIT = 0.9
 
@@ -94,6 +95,12 @@ class Sighting:
         if self.report[matching.MARGIN] < _MIN_MARGIN:
             return "ambiguous_glints"
         if self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
+            return "poor_fit"
+        if len(self.cameras) > 1 and (
+            max(map(abs, self.state[fw.SHIFTS :].tolist())) > _MAX_SHIFT_MM
+            or len(set(self.glints[:, 0].tolist())) < len(self.cameras)
+            or self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT / 2
+        ):
             return "poor_fit"
         return None if self.sd_rad < _MAX_SD_RAD else "poor_fit"
 

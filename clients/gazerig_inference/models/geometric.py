@@ -20,7 +20,8 @@ from gazerig_protocol.ring import Image
 # best when the eyes count alike.
 _MODEL_SD_RAD = {False: math.radians(1.5), True: math.radians(0.2)}
 _ALBUM_CELL_RAD = math.radians(13)
-_ROUNDS = 3  # Of learning, after the last new direction of gaze.
+_SAME_SIZE = 0.025
+_ROUNDS = 4  # Of learning, after the last new direction of gaze.
 _SAMPLES_IN_FIT = 160
 _UNLIKELY_KAPPA_SD = 4.0
 
@@ -43,6 +44,7 @@ class GeometricModel(Model):
         self._traits = an.average_eyes()
         self._album: dict[tuple[int, int, int], Sighting] = {}  # By side and direction of gaze.
         self._rounds_left = 0
+        self._triangulated_mm = math.inf
         self._learning = self._learn()
 
     @property
@@ -86,18 +88,31 @@ class GeometricModel(Model):
         shifts_mm = np.array([parameters[f"{name}_shift_mm"] for name in self.screens.names])
         self.screens = Screens(self.rig, shifts_mm.reshape(len(self.screens.names), 3))
         self._traits, self.calibrated = traits, True
-        self._follower.alignment.sharpen()
+        self._follower.alignment.settle()
 
     def _collect(self, glimpses: list[Glimpse]) -> None:
         for side, glimpse in enumerate(glimpses):
-            for sighting in glimpse.sightings:
+            if glimpse.stereo:
+                self._resize(glimpse.stereo[1])
+            for sighting in glimpse.stereo[:1] if glimpse.stereo else glimpse.sightings:
                 azimuth, elevation = (
                     round(angle / _ALBUM_CELL_RAD) for angle in sighting.state[3:5].tolist()
                 )
                 kept = self._album.get((side, azimuth, elevation))
-                if kept is None or sighting.sd_rad < 0.8 * kept.sd_rad:
+                if kept is None or _doubt(sighting) < 0.8 * _doubt(kept):
                     self._album[side, azimuth, elevation] = sighting
                     self._rounds_left = _ROUNDS
+
+    def _resize(self, scale: float) -> None:
+        """Jump to the size that two triangulations in a row agree on: from far off, learning calls them outliers."""
+        radius_mm = scale * self._traits[:, an.RADIUS].mean()
+        if abs(radius_mm / self._triangulated_mm - 1) < _SAME_SIZE < abs(scale - 1):
+            self._traits, self._rounds_left, self._learning = (
+                an.resized(self._traits, scale),
+                _ROUNDS,
+                self._learn(),
+            )
+        self._triangulated_mm = radius_mm
 
     def _learn(self) -> Iterator[None]:
         """Adjust the traits to the album, one picture at a step, so that no bundle waits for long."""
@@ -111,3 +126,8 @@ class GeometricModel(Model):
                     adjustment.add_picture(side, sighting)
                     yield
                 self._traits, _ = adjustment.solve()
+
+
+def _doubt(sighting: Sighting) -> float:
+    """Only two cameras together can tell a large eye from a near one."""
+    return sighting.sd_rad * (3 if len(sighting.cameras) == 1 else 1)
