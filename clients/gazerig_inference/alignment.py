@@ -1,6 +1,6 @@
 """Notice a camera that has moved since the rig was measured: it places an eye where another does not.
 
-Two cameras' rays to an eye should meet. A camera that turns within the plane of both rays leaves them meeting,
+Two cameras' rays to an eye should meet. A camera that turns in the plane of both rays leaves them meeting,
 but no longer at the distance that the size of the cornea gives. That size differs between people, so the
 second test applies only to cameras that have been seen to agree about this subject.
 """
@@ -70,6 +70,6 @@ def triangulate(one: Sighting, other: Sighting) -> tuple[float, float]:
     """Where two cameras' rays to an eye meet, as a multiple of the distances they gave; and their miss."""
     starts_mm = [eye.views[0, POSITION : POSITION + 3] for eye in (one, other)]
     reaches_mm = [one.centre_mm - starts_mm[0], other.centre_mm - starts_mm[1]]
-    system = np.column_stack([reaches_mm[0], -reaches_mm[1], unit(np.cross(*reaches_mm))])
+    system = np.column_stack([reaches_mm[0], -reaches_mm[1], unit(np.cross(reaches_mm[0], reaches_mm[1]))])
     first, second, miss_mm = np.linalg.lstsq(system, starts_mm[1] - starts_mm[0], rcond=None)[0].tolist()
     return (first + second) / 2, abs(miss_mm)

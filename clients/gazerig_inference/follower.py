@@ -13,6 +13,7 @@ import numpy as np
 
 from gazerig_inference.alignment import Alignment, triangulate
 from gazerig_inference.eyemodel.anatomy import LENS_POWER, PIVOT_MM, SIDES, average_eyes, resized
+from gazerig_inference.eyemodel.forward import RADIUS_THEN, SIGHT_THEN, anywhere_near
 from gazerig_inference.eyemodel.personal import weigh
 from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint, sight
 from gazerig_inference.features import Ellipse, Eye, EyeTracker, Hint
@@ -30,6 +31,8 @@ _FROM_NECK_MM = np.array([0.0, 50.0, 85.0])  # Right, up and forward, to the eye
 _APART_MM = (35.0, 82.0)
 _SEATED_SD_MM, _HELD_SD_MM, _FRESH_SD_MM = 90.0, 25.0, 6.0
 _SAME_EYE_MM, _SAME_HEAD_MM = 22.0, 130.0
+_SACCADE_RAD_S, _DILATION_MM_S = 8.0, 0.7
+_LONE_GLINT_RAD = 0.12
 _AUDIT_EVERY_NS = 400_000_000
 
 
@@ -62,13 +65,15 @@ class Follower:
         self._direction = np.array([0.0, 0.0, -1.0])
         self._apart_mm = 63.0
         self._last: list[Sighting | None] = [None, None]
-        self._seen_ns = self._audited_ns = -(2**62)
+        self._pupils: dict[int, tuple[int, float, float]] = {}  # By side: when, radius and its error.
+        self._t_ns = self._seen_ns = self._audited_ns = -(2**62)
         self._lit: tuple[int, ...] | None = None
         self._channels: tuple[int, ...] = ()
         self._leds: Matrix = np.empty((0, 3))
 
     def follow(self, header: Bundle, frames: Mapping[str, Image], traits: Matrix) -> list[Glimpse]:
         """The left eye and the right."""
+        self._t_ns = header.t_ns
         self._light(header.leds)
         axes = self._head.axes
         self._head.turn(header.pose)
@@ -131,8 +136,7 @@ class Follower:
                     glimpses[side].found.append((viewpoint, eye))
         for side, glimpse in enumerate(glimpses):
             if glimpse.found:
-                sd_mm = _FRESH_SD_MM if fresh else _HELD_SD_MM if age_ns < HOLD_NS else _SEATED_SD_MM
-                expected = np.append(self._pivots_mm[side] + PIVOT_MM * self._direction, sd_mm)
+                expected = self._expect(side, age_ns)
                 glimpse.reason, glimpse.sightings = self._fit(
                     glimpse.found, traits[side], expected, self._last[side] if fresh else None
                 )
@@ -144,6 +148,20 @@ class Follower:
             return [Glimpse(g.reason or "no_eye", [], g.views) for g in glimpses]
         return glimpses
 
+    def _expect(self, side: int, age_ns: int) -> Vector:
+        assert self._pivots_mm is not None
+        sd_mm = _FRESH_SD_MM if age_ns < _FRESH_NS else _HELD_SD_MM if age_ns < HOLD_NS else _SEATED_SD_MM
+        expected = anywhere_near(self._pivots_mm[side] + PIVOT_MM * self._direction, sd_mm)
+        expected[SIGHT_THEN:] = *self._direction.tolist(), 0.1 + _SACCADE_RAD_S * age_ns / 1e9
+        # Under a low lid a larger pupil and a higher gaze look alike, but pupils change slowly.
+        if known := self._pupils.get(side):
+            t_ns, radius_mm, radius_sd_mm = known
+            expected[RADIUS_THEN:SIGHT_THEN] = (
+                radius_mm,
+                radius_sd_mm + _DILATION_MM_S * abs(self._t_ns - t_ns) / 1e9,
+            )
+        return expected
+
     def _fit(
         self,
         found: list[tuple[Viewpoint, Eye]],
@@ -151,7 +169,7 @@ class Follower:
         expected: Vector,
         last: Sighting | None = None,
     ) -> tuple[str | None, list[Sighting]]:
-        """From every view that shows a glint, or else from one alone: another may have found no true pupil."""
+        """From every view that shows a glint, or else from one alone: another's pupil may be false."""
         lit = [pair for pair in found if len(pair[1].glints)]
         reason = "no_glints"
         for views in [lit, *([view] for view in lit)] if len(lit) > 1 else [lit] * len(lit):
@@ -162,8 +180,12 @@ class Follower:
         return reason, []
 
     def _check_pair(self, glimpses: list[Glimpse]) -> None:
-        """Two eyes that no head could hold are one eye seen twice, or something else."""
-        if glimpses[0].sightings and glimpses[1].sightings:
+        """One glint in all cannot vouch for a jump of gaze, and two eyes must fit in one head."""
+        seen = [glimpse for glimpse in glimpses if glimpse.sightings]
+        if len(seen) == 1 and len((one := seen[0].sightings[0]).glints) == 1:
+            if math.dist(one.direction, self._direction) > _LONE_GLINT_RAD:
+                seen[0].reason, seen[0].sightings = "ambiguous_glints", []
+        elif len(seen) == 2:
             apart_mm = math.dist(glimpses[0].sightings[0].centre_mm, glimpses[1].sightings[0].centre_mm)
             if not _APART_MM[0] < apart_mm < _APART_MM[1] + 20:
                 worse = max(glimpses, key=lambda glimpse: glimpse.sightings[0].sd_rad)
@@ -175,9 +197,7 @@ class Follower:
         """Place the eyes afresh from the first camera that shows them."""
         held = self._pivots_mm is not None and age_ns < HOLD_NS
         near_mm = self._pivots_mm.mean(0) if held and self._pivots_mm is not None else self._seat_mm
-        for rank, (cos, viewpoint) in enumerate(ranked):
-            if held and rank and cos < _POSSIBLE_COS:
-                break
+        for _, viewpoint in ranked:
             eyes = self._seekers[viewpoint.name].track(frames[viewpoint.name])
             seen = self._fit_alone(viewpoint, eyes, traits.mean(0), near_mm)
             seen = [one for one in seen if not held or math.dist(one.centre_mm, near_mm) < _SAME_HEAD_MM]
@@ -188,7 +208,7 @@ class Follower:
         return False
 
     def _place(self, best: Sighting, seen: list[Sighting], frames: Mapping[str, Image], held: bool) -> bool:
-        """Say which eye is which. It is never guessed: kappa's sign, some ten degrees of gaze, hangs on it."""
+        """Say which eye is which. It is never guessed: kappa's sign, ten degrees of gaze, hangs on it."""
         pivot_mm, rightward = best.centre_mm - PIVOT_MM * best.direction, np.cross(best.direction, (0, 1, 0))
         others_mm = [one.centre_mm - best.centre_mm for one in seen if one is not best]
         gaps_mm = [] if self._pivots_mm is None else [math.dist(pivot_mm, old) for old in self._pivots_mm]
@@ -240,6 +260,7 @@ class Follower:
     def _remember(self, glimpses: list[Glimpse]) -> None:
         seen = [(side, one) for side, glimpse in enumerate(glimpses) for one in glimpse.sightings]
         self._direction = min((one for _, one in seen), key=lambda one: one.sd_rad).direction
+        self._pupils |= {side: (self._t_ns, one.pupil_mm / 2, one.radius_sd_mm) for side, one in seen}
         pivots_mm = [one.centre_mm - PIVOT_MM * one.direction for _, one in seen]
         if len(seen) == 1:
             self._set_one(seen[0][0], pivots_mm[0])
@@ -283,7 +304,7 @@ class Follower:
         if len(tracked.cameras) == 1:
             # A cornea of unusual size puts the eye at the wrong distance, where the other camera misses it.
             scale, _ = triangulate(one, other)
-            expected = np.append(tracked.centre_mm, _SEATED_SD_MM)
+            expected = anywhere_near(tracked.centre_mm, _SEATED_SD_MM)
             both = sight(
                 found, resized(traits[side], scale), self._head.axes, expected, self._channels, self._leds
             )
@@ -295,7 +316,7 @@ class Follower:
         sightings = []
         for eye in eyes:
             if eye.pupil:
-                expected = np.append(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), _SEATED_SD_MM)
+                expected = anywhere_near(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), _SEATED_SD_MM)
                 sightings += self._fit([(viewpoint, eye)], traits, expected)[1]
         return sightings
 
@@ -312,7 +333,7 @@ def warm_up() -> None:
     eye = Eye((0, 0, 0, 0), Ellipse(x, y, radius, radius, 0), glints=np.array([[x, y, 1.0, 1.0]]), edge=edge)
     traits, head = average_eyes()[0], Head().axes
     leds = np.array([viewpoint.position_mm])
-    if sighting := sight([(viewpoint, eye)], traits, head, np.append(seat_mm, _FRESH_SD_MM), (0,), leds):
+    if sighting := sight([(viewpoint, eye)], traits, head, anywhere_near(seat_mm, _FRESH_SD_MM), (0,), leds):
         weigh(sighting, traits)
 
 

@@ -38,7 +38,7 @@ LENS_DISTORTION = (-0.12, 0.15, 0.0005, -0.0003, 0.0)
 
 
 def with_cameras(rig, flip):
-    """Lenses that distort, as a measured rig's do, and cameras as far below the screens as they were above."""
+    """Lenses that distort, as real ones do; with `flip`, cameras as far below the screens as above."""
     cameras = []
     for camera in rig.cameras:
         x, y, z = camera.position_mm
@@ -233,10 +233,10 @@ def main():
             for number, job in enumerate(jobs):
                 figures = summarise([job.result()])
                 errors = " / ".join(str(figures[f"error_deg_{key}_all"]) for key in ("0", "1", "full"))
+                who = f"{name} {number:2}{' glasses' if figures['with_glasses'] else '':8}"
+                yields = f"valid {figures['valid_share']} {figures['invalid']}"
                 print(
-                    f"{name} {number:2}{' glasses' if figures['with_glasses'] else '':8} errors {errors} deg, "
-                    f"precision {figures['precision_deg']}, valid {figures['valid_share']} {figures['invalid']}",
-                    flush=True,
+                    f"{who} errors {errors} deg, precision {figures['precision_deg']}, {yields}", flush=True
                 )
             results[name] = summarise([job.result() for job in jobs])
     print(json.dumps({**results.pop("above"), **results, "simulated": True}))

@@ -73,9 +73,10 @@ def _describe(outcome: Calibration) -> str:
     def degrees(*errors: float | None) -> str:
         return "".join("       -" if error is None else f"{error:8.2f}" for error in errors)
 
+    kind = outcome.kind.replace("_", " ").capitalize()
     verdict = "accepted" if outcome.accepted else "failed"
     lines = [
-        f"{outcome.kind.replace('_', ' ').capitalize()} ({outcome.model}): {verdict}. {outcome.detail}".strip(),
+        f"{kind} ({outcome.model}): {verdict}. {outcome.detail}".strip(),
         f"{'':>4}  {'screen':<10}{'x':>6}{'y':>6}{'both':>8}{'left':>8}{'right':>8}  (degrees)",
     ]
     for number, point in enumerate(outcome.points, 1):

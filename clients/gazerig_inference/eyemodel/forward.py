@@ -8,6 +8,8 @@ the person wears glasses. Everything is in the rig frame, in millimetres.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gazerig_inference.eyemodel import anatomy as an
 from gazerig_inference.eyemodel.vectors import carried, helper, inner, minus, normalised, plus, triple
 from gazerig_protocol.messages.base import Vec3
@@ -19,8 +21,16 @@ AZIMUTH, ELEVATION, PUPIL_RADIUS, SHIFTS = 3, 4, 5, 6
 # A row of `views` is a camera and the pupil that it sees. Image points are undistorted, at unit depth.
 POSITION, RIGHT, DOWN, FORWARD, FOCAL, PUPIL = 0, 3, 6, 9, 12, 13
 VIEW_SIZE = 16
+# `expected` is what earlier bundles say: the cornea's centre, the pupil's radius and the direction of gaze,
+# each followed by its standard error.
+CENTRE_SD, RADIUS_THEN, RADIUS_SD, SIGHT_THEN, SIGHT_SD = 3, 4, 5, 6, 9
 # A row of `marks` is a view, an LED or EDGE, an image point and its standard error in pixels.
 EDGE = -1
+
+
+def anywhere_near(centre_mm: Vector, sd_mm: float) -> Vector:
+    """An `expected` that says nothing of the pupil or the gaze."""
+    return np.array([*centre_mm.tolist(), sd_mm, an.USUAL_PUPIL_RADIUS_MM, 10.0, 0.0, 0.0, -1.0, 100.0])
 
 
 class Posed(NamedTuple):
@@ -155,7 +165,7 @@ def ray_of(views: Matrix, view: int, x: float, y: float) -> Vec3:
 def misfits(
     state: Vector, traits: Vector, head: Matrix, views: Matrix, leds: Matrix, marks: Matrix, out: Matrix
 ) -> None:
-    """Model minus picture for each mark, in standard errors: x and y for a glint, one distance for an edge."""
+    """Model minus picture for each mark, in standard errors: x and y for a glint, a distance for an edge."""
     eye = pose(state, traits, head)
     dilation = 2 * (state[PUPIL_RADIUS] - an.USUAL_PUPIL_RADIUS_MM)
     pupil_x = traits[an.PUPIL_X] + dilation * traits[an.SHIFT_X]

@@ -19,9 +19,10 @@ from gazerig_protocol.rig import Matrix, Vector
 
 GLINT_SD_PX = 0.12
 # What `fit_eye` reports after the gaze ray's six numbers.
-SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, REPORT_SIZE = 6, 7, 8, 9, 10
+SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, RADIUS_SD, REPORT_SIZE = range(6, 12)
 _CORNEA_MM = 5.8
 _CONVINCING_SCORE = 3.0
+_MOST_FOR_STAYING = 2.0  # What nearness to the last gaze may add to a guess: a little over one glint.
 _RIVALS = 3
 _CLOSE_SCORE = 2.5
 _SAME_GUESS_RAD = 0.14
@@ -58,7 +59,7 @@ def _anchor(eye: fw.Posed, traits: Vector, views: Matrix, view: int, state: Vect
 
 @helper
 def _expect(eye: fw.Posed, state: Vector, views: Matrix, view: int, led: Vec3, rounds: int) -> Vec3:
-    """Where an LED's glint should be in a view, and the chance that it shows. No chance means off the cornea."""
+    """Where an LED's glint should be in a view, and the chance that it shows: none if off the cornea."""
     camera = fw.camera_for(state, views, view)
     point = fw.mirror_point(eye, camera, led, rounds)
     across, up, _ = fw.local(eye, minus(point, eye.centre))
@@ -84,7 +85,7 @@ def _pair_up(
     marks: Matrix,
     count: int,
 ) -> tuple[float, int]:
-    """Give each LED the nearest spot within the gate, in `marks` after `count`. Returns a score and the count."""
+    """Append each LED's nearest spot within the gate to `count` marks. Returns a score and the new count."""
     score = 0.0
     for view in range(len(views)):
         depth = inner(minus(eye.centre, triple(views, view, fw.POSITION)), triple(views, view, fw.FORWARD))
@@ -117,7 +118,7 @@ def _pupil_position(views: Matrix, expected: Vector) -> Vec3:
         triple(views, 0, fw.POSITION),
         fw.ray_of(views, np.int64(0), views[0, fw.PUPIL], views[0, fw.PUPIL + 1]),
     )
-    weight = 1 / expected[3] ** 2
+    weight = 1 / expected[fw.CENTRE_SD] ** 2
     total = weight * (inner(minus((expected[0], expected[1], expected[2]), camera), ray) - 4)
     for view in range(1, len(views)):
         other = fw.ray_of(views, view, views[view, fw.PUPIL], views[view, fw.PUPIL + 1])
@@ -181,6 +182,7 @@ def _report(
 ) -> None:
     fw.line_of_sight(state, traits, head, out)
     out[SD_RAD] = math.sqrt(variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION)))
+    out[RADIUS_SD] = math.sqrt(variance(system, np.int64(fw.PUPIL_RADIUS)))
     out[EDGE_MISFIT], out[GLINTS], first = 0.0, len(marks) - edges, 0
     for n in range(1, edges + 1):  # The worst view's, since one false pupil spoils the fit.
         if n == edges or marks[n, 0] != marks[first, 0]:
@@ -210,7 +212,7 @@ def follow_eye(
     edges: Matrix,
     spots: Matrix,
 ) -> tuple[Matrix, Vector]:
-    """Move `state` on from the last bundle, supposing that the eye has hardly turned. As `fit_eye` otherwise."""
+    """As `fit_eye`, for an eye that has hardly turned since it had `state`, which is moved on."""
     marks, first, report = _with_room(edges, len(views) * len(leds)), len(edges), np.zeros(REPORT_SIZE)
     errors, system = np.empty((len(marks), 2)), np.empty((len(state) + 1, len(state)))
     _, count = _pair_up(
@@ -237,7 +239,7 @@ def fit_eye(
     pupil = _pupil_position(views, expected)
     away = minus(pupil, triple(views, 0, fw.POSITION))
     radius_mm = views[0, fw.PUPIL + 2] * math.sqrt(inner(away, away)) / 1.13
-    gate_mm = 0.55 + (min(expected[3], 60.0) / 200 if len(views) == 1 else 0.0)
+    gate_mm = 0.55 + (min(expected[fw.CENTRE_SD], 60.0) / 200 if len(views) == 1 else 0.0)
 
     guesses = np.empty((len(spots) * len(leds), 4))  # A score and a visual axis.
     made, top = 0, -1e9
@@ -285,7 +287,11 @@ def fit_eye(
                 break
         score -= 0.12 * _edge_misfit(errors, first)
         for i in range(3):
-            score -= 0.25 * ((state[i] - expected[i]) / expected[3]) ** 2
+            score -= 0.25 * ((state[i] - expected[i]) / expected[fw.CENTRE_SD]) ** 2
+        jump = minus(
+            eye.sight, (expected[fw.SIGHT_THEN], expected[fw.SIGHT_THEN + 1], expected[fw.SIGHT_THEN + 2])
+        )
+        score -= min(inner(jump, jump) / expected[fw.SIGHT_SD] ** 2, _MOST_FOR_STAYING)
         if count == first or not math.isfinite(score):
             continue
         turned = abs(state[fw.AZIMUTH] - best[fw.AZIMUTH]) + abs(state[fw.ELEVATION] - best[fw.ELEVATION])

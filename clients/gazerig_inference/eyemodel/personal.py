@@ -51,7 +51,9 @@ class Evidence(NamedTuple):
 def weigh(sighting: Sighting, traits: Vector) -> Evidence:
     state, views, marks = sighting.state.copy(), sighting.views, sighting.marks
     # Where the eye was expected came from fits under the old traits, so it is no evidence for them.
-    expected = np.append(state[:3], _ANYWHERE_MM if len(sighting.glints) > 1 else sighting.expected[3])
+    expected = sighting.expected
+    if len(sighting.glints) > 1:
+        expected = np.r_[state[:3], _ANYWHERE_MM, expected[fw.RADIUS_THEN :]]
     errors, slopes, rays = refit(state, traits, sighting.head, expected, views, sighting.leds, marks)
     size, view = len(state), marks[:, 0].astype(int)
     jacobian = np.zeros((size + _COUNT, len(marks), 2))
@@ -65,7 +67,13 @@ def weigh(sighting: Sighting, traits: Vector) -> Evidence:
     weights = 1 / (1 + (errors**2).sum(1, keepdims=True) / OUTLIER_SD**2)
     weighted = (jacobian * weights).reshape(len(jacobian), -1)
     information, gradient = weighted @ jacobian.reshape(len(jacobian), -1).T, weighted @ errors.ravel()
-    held = np.r_[[expected[3] ** -2] * 3, [1e-2] * 3, [SHIFT_SD_MM**-2] * (size - fw.SHIFTS)]
+    held = np.r_[
+        [expected[fw.CENTRE_SD] ** -2] * 3,
+        1e-2,
+        1e-2,
+        expected[fw.RADIUS_SD] ** -2,
+        [SHIFT_SD_MM**-2] * (size - fw.SHIFTS),
+    ]
     gradient[fw.SHIFTS : size] += state[fw.SHIFTS :] / SHIFT_SD_MM**2
     follows = -np.linalg.solve(information[:size, :size] + np.diag(held), information[:size, size:]).T
     # A picture that fits badly as a whole shows something other than this eye.
@@ -99,7 +107,7 @@ class Adjustment:
         return evidence
 
     def add_fixation(self, fixation: Fixation, tolerance: float) -> None:
-        """A fixation counts for half once it is `tolerance` standard errors off: the subject looked elsewhere."""
+        """It counts for half when `tolerance` standard errors off: the subject may have looked elsewhere."""
         misses, slopes, variances = [], [], []
         for side, sightings in enumerate(fixation.eyes):
             if not sightings:

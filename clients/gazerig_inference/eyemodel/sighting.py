@@ -79,12 +79,16 @@ class Sighting:
         return 2 * float(self.state[fw.PUPIL_RADIUS])
 
     @property
+    def radius_sd_mm(self) -> float:
+        return float(self.report[matching.RADIUS_SD])
+
+    @property
     def glints(self) -> Matrix:
         return self.marks[len(self.marks) - int(self.report[matching.GLINTS]) :]
 
     @property
     def sd_rad(self) -> float:
-        """What noise does to the direction. Few glints leave no way to notice a bad one, so they count for less."""
+        """The direction's standard error. With few glints a bad one goes unnoticed, so they add to it."""
         report = self.report.tolist()
         doubt = math.radians(0.5) / report[matching.GLINTS] ** 2
         return math.hypot(report[matching.SD_RAD] * (1 + 4 * report[matching.EDGE_MISFIT]), doubt)
@@ -96,8 +100,14 @@ class Sighting:
             return "ambiguous_glints"
         if self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
             return "poor_fit"
+        state, expected = self.state.tolist(), self.expected.tolist()
+        if (
+            math.dist(state[:3], expected[:3]) > 5 * expected[fw.CENTRE_SD]
+            or abs(state[fw.PUPIL_RADIUS] - expected[fw.RADIUS_THEN]) > 0.2 + 4 * expected[fw.RADIUS_SD]
+        ):
+            return "poor_fit"
         if len(self.cameras) > 1 and (
-            max(map(abs, self.state[fw.SHIFTS :].tolist())) > _MAX_SHIFT_MM
+            max(map(abs, state[fw.SHIFTS :])) > _MAX_SHIFT_MM
             or len(set(self.glints[:, 0].tolist())) < len(self.cameras)
             or self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT / 2
         ):

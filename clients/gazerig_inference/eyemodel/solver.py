@@ -6,7 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazerig_inference.eyemodel.anatomy import SPREADS
-from gazerig_inference.eyemodel.forward import DOWN, EDGE, RIGHT, SHIFTS, line_of_sight, misfits
+from gazerig_inference.eyemodel.forward import (
+    CENTRE_SD,
+    DOWN,
+    EDGE,
+    PUPIL_RADIUS,
+    RADIUS_SD,
+    RADIUS_THEN,
+    RIGHT,
+    SHIFTS,
+    line_of_sight,
+    misfits,
+)
 from gazerig_inference.eyemodel.vectors import helper, kernel
 from gazerig_protocol.rig import Matrix, Vector
 
@@ -57,11 +68,14 @@ def _normal_equations(
         for j in range(size):
             system[i, j] = 0.0
     for i in range(size):
-        if i < 3 or i >= SHIFTS:
-            system[i, i] = 1 / (expected[3] if i < 3 else SHIFT_SD_MM) ** 2
-            system[size, i] = system[i, i] * (state[i] - (expected[i] if i < 3 else 0.0))
-        else:
-            system[i, i] = 1e-2
+        mean, sd = 0.0, SHIFT_SD_MM
+        if i < 3:
+            mean, sd = expected[i], expected[CENTRE_SD]
+        elif i == PUPIL_RADIUS:
+            mean, sd = expected[RADIUS_THEN], expected[RADIUS_SD]
+        elif i < SHIFTS:  # Gaze is never drawn towards where it was.
+            mean, sd = state[i], 10.0
+        system[i, i], system[size, i] = 1 / sd**2, (state[i] - mean) / sd**2
     for n in range(len(marks)):
         view = int(marks[n, 0])
         weight = 1 / (1 + (errors[n, 0] ** 2 + errors[n, 1] ** 2) / scale**2)
@@ -116,10 +130,7 @@ def settle(
     errors: Matrix,
     system: Matrix,
 ) -> None:
-    """Move `state` to the best fit, trusting outliers less at each step from `scale` down.
-
-    `expected` is where the eye should be, and the standard error of that.
-    """
+    """Move `state` to the best fit, trusting outliers less at each step from `scale` down."""
     size, slopes, moved = len(state), np.empty((SHIFTS, len(marks), 2)), 1.0
     misfits(state, traits, head, views, leds, marks, errors)
     for _ in range(10):

@@ -1,20 +1,27 @@
 """3-vectors as tuples, which compiled code keeps in registers."""
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
 from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.rig import Matrix
 
-kernel = njit(cache=True, nogil=True, fastmath={"contract", "arcp", "reassoc", "nsz"}, error_model="numpy")
-#: For functions that only other kernels call, which compile faster without a wrapper for Python.
-helper = njit(
-    fastmath={"contract", "arcp", "reassoc", "nsz"},
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Not the whole of fast math: a fit that diverges must still be able to tell.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "reassoc", "nsz"}, "error_model": "numpy"}
+
+
+def kernel(function: _Function) -> _Function:
+    return cast(_Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def helper(function: _Function) -> _Function:
+    """For functions that only kernels call, which compile faster without a wrapper for Python."""
+    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, njit(**options)(function))
 
 
 @helper

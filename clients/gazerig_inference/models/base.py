@@ -51,4 +51,4 @@ class Model(ABC):
 
     @abstractmethod
     def apply(self, parameters: Parameters) -> None:
-        """Become calibrated. Raises KeyError or ValueError, changing nothing, if they are not this model's."""
+        """Become calibrated. Raises KeyError or ValueError, changing nothing, if they do not suit."""

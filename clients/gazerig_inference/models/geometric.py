@@ -35,9 +35,9 @@ class GeometricModel(Model):
     def __init__(self, rig: Rig, eyes: Eyes) -> None:
         if rig.geometry != "measured":
             raise RigFileError(
-                f"The geometry of rig {rig.name!r} was drawn, never measured, and the 3D model would be wrong by "
-                "degrees. Measure it with `gazerig geometry`, or use `--model polynomial`, which needs only "
-                "a calibration."
+                f"The geometry of rig {rig.name!r} was drawn, never measured, and the 3D model would be "
+                "wrong by degrees. Measure it with `gazerig geometry`, or use `--model polynomial`, which "
+                "needs only a calibration."
             )
         super().__init__(rig, eyes)
         self._follower = Follower(rig, rig.cameras, eyes)
@@ -104,7 +104,7 @@ class GeometricModel(Model):
                     self._rounds_left = _ROUNDS
 
     def _resize(self, scale: float) -> None:
-        """Jump to the size that two triangulations in a row agree on: from far off, learning calls them outliers."""
+        """Jump to a size on which two triangulations agree: from far off, learning takes them for outliers."""
         radius_mm = scale * self._traits[:, an.RADIUS].mean()
         if abs(radius_mm / self._triangulated_mm - 1) < _SAME_SIZE < abs(scale - 1):
             self._traits, self._rounds_left, self._learning = (

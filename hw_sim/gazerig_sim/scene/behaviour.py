@@ -131,7 +131,7 @@ class Behaviour:
 
     def seat_mm(self, t_s: float) -> Vector:
         """Where the eyes would be if the head faced forward."""
-        return self._seat_mm + self._posture.at(t_s)
+        return np.asarray(self._seat_mm + self._posture.at(t_s))
 
     def regard_mm(self, t_s: float) -> Vector:
         """The point that both eyes aim at."""
@@ -145,7 +145,7 @@ class Behaviour:
         azimuth = min(max(azimuth, now[0] - reach), now[0] + reach)
         level = math.cos(elevation)
         direction = (-math.sin(azimuth) * level, math.sin(elevation), -math.cos(azimuth) * level)
-        return self._seat_mm + distance_mm * np.array(direction)
+        return np.asarray(self._seat_mm + distance_mm * np.array(direction))
 
     def shifting(self, t_s: float) -> bool:
         return self._gaze.moving(t_s) or self._head.moving(t_s)

@@ -82,8 +82,10 @@ def build_face(person: Person) -> Face:
     normals = np.cross(np.gradient(points, axis=1), np.gradient(points, axis=2), axis=0)
     normals /= np.linalg.norm(normals, axis=0)
     hollow = np.clip(facing * (z - cv2.GaussianBlur(z, (0, 0), 4)), -1, 6)
-    fine = [cv2.resize(plane.astype(np.float32), None, fx=TEXELS, fy=TEXELS) for plane in (x, y, z, hollow)]
-    albedo = _albedo(np.abs(fine[0]), fine[1], fine[2], eye_x, rng) * (1 - 0.05 * fine[3])
+    x, y, z, hollow = (
+        np.asarray(cv2.resize(plane, None, fx=TEXELS, fy=TEXELS), np.float64) for plane in (x, y, z, hollow)
+    )
+    albedo = _albedo(np.abs(x), y, z, eye_x, rng) * (1 - 0.05 * hollow)
     return Face(points.astype(np.float32), normals.astype(np.float32), albedo.astype(np.float32))
 
 

@@ -3,17 +3,19 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.rig import Matrix
 from gazerig_sim.scene.face import Picture
-from gazerig_sim.scene.raster import kernel
+from gazerig_sim.scene.raster import inlined, kernel
 
 CORNEAL_INDEX = 1.3375
 SCLERA_MM = 12.0
 LIDS_MM = (15.5, 13.8, 14.2)  #: Semi-axes of the lids' outer surface.
 OPENING_MM = 13.75  #: Half the width between the lids' corners.
 IRIS_TEXELS_PER_MM = 10
-SKIN_TEXELS = 256
+SKIN_TEXELS = 256  #: So that a byte indexes it, and wraps.
 Axes = tuple[Vec3, Vec3, Vec3]
 
 
@@ -73,7 +75,7 @@ def lid_edges(x: float, nasal: float, upper: float, lower: float) -> tuple[float
     )
 
 
-@kernel
+@inlined
 def _lid_crossing(start: Vec3, ray: Vec3) -> tuple[bool, Vec3]:
     """Where a ray from outside meets the front of the lids' surface."""
     p = (start[0] / LIDS_MM[0], start[1] / LIDS_MM[1], start[2] / LIDS_MM[2])
@@ -81,7 +83,7 @@ def _lid_crossing(start: Vec3, ray: Vec3) -> tuple[bool, Vec3]:
     a, b = dot(d, d), dot(p, d)
     root = b * b - a * (dot(p, p) - 1)
     point = along(start, (-b - math.sqrt(max(root, 0.0))) / a, ray)
-    return root > 0 and point[2] < 0, point
+    return (root > 0) & (point[2] < 0), point
 
 
 @kernel
@@ -123,7 +125,7 @@ def _corneal_point(eye: Eyeball, normal: Vec3) -> Vec3:
 
 @kernel
 def find_glints(eye: Eyeball, camera: Vec3, leds: Matrix, out: Matrix) -> None:
-    """For each LED: where its reflection seems to be, the share that the lids let through, and 1 if corneal."""
+    """For each LED: where its glint seems to be, the share that the lids let through, and 1 if corneal."""
     for n in range(len(leds)):
         led = (leds[n, 0], leds[n, 1], leds[n, 2])
         point, normal, local = eye.apex, eye.apex, eye.apex
@@ -180,7 +182,31 @@ def _globe(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float, iris: Picture
     middle = iris.shape[0] / 2
     tissue = eye.albedo[1] * iris[int(middle + stretched * y), int(middle + stretched * x)]
     inside = eye.albedo[0] + _ramp(beyond * sharpness * 0.7) * (tissue - eye.albedo[0])
-    return inside + white * (eye.albedo[2] - inside)
+    return float(inside + white * (eye.albedo[2] - inside))
+
+
+@inlined
+def _behind_lens(eye: Eyeball, camera: Vec3, ray: Vec3) -> tuple[Vec3, Vec3]:
+    if eye.lens_power == 0:
+        return camera, ray
+    approach = dot(ray, eye.lens_normal)
+    start = along(camera, dot(along(eye.lens_centre, -1.0, camera), eye.lens_normal) / approach, ray)
+    return start, along(ray, eye.lens_power * approach, along(start, -1.0, eye.lens_centre))
+
+
+@inlined
+def _lids(eye: Eyeball, at: Vec3, sharpness: float) -> Vec3:
+    """At a point of the lids' surface: the skin's tint, how open they are, and the light that gets in."""
+    top, bottom = lid_edges(at[0], eye.nasal, eye.upper_lid, eye.lower_lid)
+    above, below = at[1] - top, bottom - at[1]
+    within = _ramp((OPENING_MM - abs(at[0])) * 0.7)
+    fold = at[1] - 0.45 * top - 5.6 + 0.02 * at[0] * at[0]
+    tint = 1 - 0.28 * max(1 - abs(fold) / 0.9, 0.0) * _ramp(-0.3 * at[2] - 0.6)
+    tint *= 1 - within * 0.5 * max(1 - abs(above - 0.3) / 1.2, 0.0)  # Roots of the lashes.
+    tint *= 1 + within * 0.12 * max(1 - abs(below - 0.5) / 0.6, 0.0)  # The wet lower margin.
+    opening = _ramp(-max(above, below) * min(sharpness, 4.0)) * (abs(at[0]) < OPENING_MM)
+    shadow = (1 - 0.4 * _ramp(above / 2.2 + 0.5)) * (1 - 0.2 * _ramp(below / 0.8 + 0.5))
+    return tint, opening, shadow * (0.55 - 0.45 * at[2] / LIDS_MM[2])
 
 
 @kernel
@@ -200,33 +226,22 @@ def trace_eye(
     `rays` holds the top-left pixel's ray, and its change with each column and each row.
     """
     height, width = picture.shape
+    # Each row is done in two passes, so that the first, which has no branches, runs on vectors.
+    xs, ys, zs, tints, openings, shades = np.empty((6, width))
     for j in range(height):
+        first = along(rays[0], float(j), rays[2])
         for i in range(width):
-            if seen[j, i] <= 0:
-                continue
-            start, ray = camera, along(along(rays[0], float(i), rays[1]), float(j), rays[2])
-            if eye.lens_power != 0:
-                approach = dot(ray, eye.lens_normal)
-                start = along(
-                    camera, dot(along(eye.lens_centre, -1.0, camera), eye.lens_normal) / approach, ray
-                )
-                ray = along(ray, eye.lens_power * approach, along(start, -1.0, eye.lens_centre))
+            start, ray = _behind_lens(eye, camera, along(first, float(i), rays[1]))
             met, at = _lid_crossing(start, ray)
-            pores = skin[int(at[1] * 7 + 4096) % SKIN_TEXELS, int(at[0] * 7 + 4096) % SKIN_TEXELS]
-            level = picture[j, i] * pores
-            if met:
-                top, bottom = lid_edges(at[0], eye.nasal, eye.upper_lid, eye.lower_lid)
-                above, below = at[1] - top, bottom - at[1]
-                within = _ramp((OPENING_MM - abs(at[0])) * 0.7)
-                fold = at[1] - 0.45 * top - 5.6 + 0.02 * at[0] * at[0]
-                level *= 1 - 0.28 * max(1 - abs(fold) / 0.9, 0.0) * _ramp(-0.3 * at[2] - 0.6)
-                level *= 1 - within * 0.5 * max(1 - abs(above - 0.3) / 1.2, 0.0)  # Roots of the lashes.
-                level *= 1 + within * 0.12 * max(1 - abs(below - 0.5) / 0.6, 0.0)  # The wet lower margin.
-                opening = _ramp(-max(above, below) * min(sharpness, 4.0)) if abs(at[0]) < OPENING_MM else 0.0
-                if opening > 0:
-                    shadow = (1 - 0.4 * _ramp(above / 2.2 + 0.5)) * (1 - 0.2 * _ramp(below / 0.8 + 0.5))
-                    curve = 0.55 - 0.45 * at[2] / LIDS_MM[2]
-                    albedo = _globe(eye, at, ray, sharpness, iris)
-                    albedo += _ramp(at[0] * eye.nasal - 10.8) * (0.85 * pores - albedo)  # The caruncle.
-                    level += opening * (light * shadow * curve * albedo - level)
+            xs[i], ys[i], zs[i] = at
+            tint, opening, shades[i] = _lids(eye, at, sharpness)
+            tints[i], openings[i] = tint if met else 1.0, opening if met else 0.0
+        for i in range(width):
+            pores = skin[np.uint8(np.int32(ys[i] * 7 + 4096)), np.uint8(np.int32(xs[i] * 7 + 4096))]
+            level = picture[j, i] * pores * tints[i]
+            if openings[i] > 0 and seen[j, i] > 0:
+                _, ray = _behind_lens(eye, camera, along(first, float(i), rays[1]))
+                albedo = _globe(eye, (xs[i], ys[i], zs[i]), ray, sharpness, iris)
+                albedo += _ramp(xs[i] * eye.nasal - 10.8) * (0.85 * pores - albedo)  # The caruncle.
+                level += openings[i] * (light * shades[i] * albedo - level)
             picture[j, i] += seen[j, i] * (level - picture[j, i])

@@ -11,7 +11,11 @@ from gazerig_protocol.ring import Image
 from gazerig_sim.scene.face import TEXELS, Picture
 
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
+ELECTRONS_PER_LEVEL = 8000 / 255
+READ_NOISE_ELECTRONS = 17.0
+BLACK_LEVEL = 2.0
 NOISE_STEPS = 24  #: Steps of the noise bank in one standard deviation.
 _F = np.float32
 
@@ -58,6 +62,13 @@ def shade(normals: Picture, lights: Picture, out: Picture) -> None:
             out[n] += strength * diffuse * (_F(1) + _F(0.35) * sheen)
 
 
+@inlined
+def _narrow(low: float, high: float, value: float, slope: float) -> tuple[float, float]:
+    """The part of a span in which a line is not negative."""
+    zero = min(max(-value / (slope if slope != 0 else 1e-12), -1e6), 1e6)
+    return max(low, zero) if slope >= 0 else low, high if slope >= 0 else min(high, zero)
+
+
 @kernel
 def fill_mesh(spots: Picture, light: Picture, albedo: Picture, picture: Picture, depth: Picture) -> None:
     """Draw the triangles of a grid of projected points that face the camera, nearest on top."""
@@ -71,26 +82,33 @@ def fill_mesh(spots: Picture, light: Picture, albedo: Picture, picture: Picture,
                 b, c = a + sign, a + sign * columns
                 bx, by, cx, cy = xs[b] - xs[a], ys[b] - ys[a], xs[c] - xs[a], ys[c] - ys[a]
                 area = bx * cy - by * cx
-                if area <= 0:
+                if area <= 1e-6:
                     continue
-                left = max(math.ceil(min(xs[a], xs[b], xs[c])), 0)
-                right = min(math.floor(max(xs[a], xs[b], xs[c])), picture.shape[1] - 1)
                 top = max(math.ceil(min(ys[a], ys[b], ys[c])), 0)
                 bottom = min(math.floor(max(ys[a], ys[b], ys[c])), picture.shape[0] - 1)
-                scale = 1 / area
+                # A pixel's shares of the two sides from `a` change by this much with each column.
+                du, dv = cy / area, -by / area
                 for y in range(top, bottom + 1):
-                    for x in range(left, right + 1):
-                        u = ((x - xs[a]) * cy - (y - ys[a]) * cx) * scale
-                        v = ((y - ys[a]) * bx - (x - xs[a]) * by) * scale
-                        if min(u, v, 1 - u - v) < -1e-4:
-                            continue
-                        z = zs[a] + u * (zs[b] - zs[a]) + v * (zs[c] - zs[a])
-                        if z < depth[y, x]:
-                            depth[y, x] = z
-                            row = int((ring + half + sign * v + 0.5) * TEXELS)
-                            texel = albedo[row, int((column + half + sign * u + 0.5) * TEXELS)]
+                    u0, v0 = -(y - ys[a]) * cx / area, (y - ys[a]) * bx / area
+                    low, high = _narrow(-xs[a], picture.shape[1] - 1.0 - xs[a], u0, du)
+                    low, high = _narrow(low, high, v0, dv)
+                    low, high = _narrow(low, high, 1 - u0 - v0, -du - dv)
+                    for x in range(
+                        max(math.ceil(low + xs[a]), 0),
+                        min(math.floor(high + xs[a] + 1e-4) + 1, picture.shape[1]),
+                    ):
+                        u, v = u0 + (x - xs[a]) * du, v0 + (x - xs[a]) * dv
+                        z, at = (
+                            zs[a] + u * (zs[b] - zs[a]) + v * (zs[c] - zs[a]),
+                            (np.uint32(y), np.uint32(x)),
+                        )
+                        if z < depth[at]:
+                            row = np.uint32((ring + half + sign * min(max(v, 0), 1) + 0.5) * TEXELS)
+                            texel = albedo[
+                                row, np.uint32((column + half + sign * min(max(u, 0), 1) + 0.5) * TEXELS)
+                            ]
                             lit = light[a] + u * (light[b] - light[a]) + v * (light[c] - light[a])
-                            picture[y, x] = texel * lit
+                            picture[at], depth[at] = texel * lit, z
 
 
 @kernel
@@ -128,16 +146,27 @@ def add_spot(picture: Picture, x: float, y: float, sigma_px: float, energy: floa
 
 @kernel
 def expose(
-    mean: Picture, spread: Picture, step: int, noise: NDArray[np.int8], starts: NDArray[np.int64], out: Image
+    light: Picture, step: int, gain: float, noise: NDArray[np.int8], starts: NDArray[np.int64], out: Image
 ) -> None:
-    """Grey levels from rows of means and noise levels `step` pixels apart, with `step` pixels of margin."""
-    width = out.shape[1]
+    """Grey levels from rows of light that lie `step` pixels apart, with `step` pixels of margin."""
+    width, per_electron = out.shape[1], gain / ELECTRONS_PER_LEVEL
+    shot, read = (
+        _F(per_electron / NOISE_STEPS**2),
+        _F((READ_NOISE_ELECTRONS * per_electron / NOISE_STEPS) ** 2),
+    )
+    sigma, known = np.empty(width, np.float32), -1
     for y in range(out.shape[0]):
         place = (y + 0.5) / step + 0.5
         row = int(place)
         weight = _F(place - row)
-        above, below, sigma = mean[row, step:], mean[row + 1, step:], spread[row, step:]
+        above, below = light[row, step:], light[row + 1, step:]
+        if row != known:
+            known = row
+            for x in range(width):
+                sigma[x] = np.sqrt(max(above[x], _F(0)) * shot + read)
         grain, line = noise[starts[y] : starts[y] + width], out[y]
         for x in range(width):
-            level = above[x] + weight * (below[x] - above[x]) + sigma[x] * _F(grain[x]) + _F(0.5)
+            level = (
+                above[x] + weight * (below[x] - above[x]) + sigma[x] * _F(grain[x]) + _F(BLACK_LEVEL + 0.5)
+            )
             line[x] = np.uint8(np.int32(min(max(level, _F(0)), _F(255))))

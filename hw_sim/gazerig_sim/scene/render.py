@@ -159,7 +159,7 @@ class Renderer:
         facing = np.maximum(0.15 - 0.85 * _units(shot.leds_mm) @ _units(pose.rotation[:, 2] + (0, 0, 1)), 0)
         light = self._person.skin_albedo * float(shot.strengths @ facing)
         ball = eyeball(self._person, eye, pose, pupil_mm)
-        rays = tuple(map(tuple, shot.rays(centre_mm + pose.apex_mm, origin_px).tolist()))
+        rays = _rows(shot.rays(centre_mm + pose.apex_mm, origin_px))
         start = tuple(camera_mm.tolist())
         optics.trace_eye(ball, start, rays, sharpness, light, self._iris, self._skin, seen, picture)
 
@@ -224,7 +224,7 @@ def eyeball(person: Person, eye: Eye, pose: EyePose, pupil_mm: float) -> optics.
     x, y = np.add(eye.pupil_offset_mm, np.multiply(eye.pupil_shift, pupil_mm - 4)).tolist()
     centre_mm, normal = lens_frame(person.glasses) if person.glasses else np.zeros((2, 3))
     return optics.Eyeball(
-        axes=tuple(map(tuple, pose.rotation.T.tolist())),
+        axes=_rows(pose.rotation.T),
         apex=tuple(pose.apex_mm.tolist()),
         cornea=(mean + cos, sin, mean - cos, mean * (1 + eye.asphericity)),
         iris_depth=eye.iris_depth_mm,
@@ -247,6 +247,11 @@ def _behind_nose(eye: Eye, point_mm: Vector, led_mm: Vector) -> bool:
         return False
     _, y, z = (point_mm + (led_mm - point_mm) * (-eye.centre_mm[0] - point_mm[0]) / led_mm[0]).tolist()
     return bool(z > -22 + 0.6 * min(max(y, -35), 0))
+
+
+def _rows(matrix: Matrix) -> optics.Axes:
+    first, second, third = map(tuple, matrix.tolist())
+    return first, second, third
 
 
 def _units(vectors: Matrix) -> Matrix:

@@ -12,9 +12,6 @@ from gazerig_protocol.ring import Image
 from gazerig_sim.scene import raster
 from gazerig_sim.scene.face import Picture, mottle
 
-ELECTRONS_PER_LEVEL = 8000 / 255
-READ_NOISE_ELECTRONS = 17.0
-BLACK_LEVEL = 2.0
 GAIN_NONUNIFORMITY = 0.005
 _BANK = 1 << 21
 _COARSE_MM = 1.0
@@ -24,7 +21,7 @@ Window = tuple[int, int, int, int]  #: Left, top, right and bottom, on the coars
 
 @functools.cache
 def _noise_bank() -> NDArray[np.int8]:
-    """Drawing four million fresh numbers would take longer than a frame, so each row starts anywhere in this."""
+    """Fresh numbers for every pixel would take longer than a frame, so each row starts anywhere in this."""
     noise = np.random.default_rng(0).standard_normal(_BANK, np.float32) * raster.NOISE_STEPS
     return np.clip(noise.round(), -127, 127).astype(np.int8)
 
@@ -48,7 +45,7 @@ class Sensor:
         self.coarse_origin_px = (-self.step, -self.step)
         shape = (-(-self._height // self.step) + 3, -(-self._width // self.step) + 2)
         self.room = np.asarray(np.exp(0.2 * mottle(rng, shape, 25, 40)), np.float32)
-        self._rows = np.empty((2, shape[0], shape[1] * self.step), np.float32)
+        self._rows = np.empty((shape[0], shape[1] * self.step), np.float32)
         self._gains = 1 + np.float32(GAIN_NONUNIFORMITY) * rng.standard_normal(
             camera.size_px[::-1], np.float32
         )
@@ -74,12 +71,8 @@ class Sensor:
         return _feather(*shape)
 
     def expose_frame(self, coarse: Picture, gain: float, out: Image) -> None:
-        for plane, rows in zip(
-            (coarse + np.float32(BLACK_LEVEL), _spread(coarse, gain)), self._rows, strict=True
-        ):
-            cv2.resize(plane, rows.shape[::-1], rows)
-        mean, spread = self._rows
-        raster.expose(mean, spread, self.step, _noise_bank(), self._starts(out), out)
+        cv2.resize(coarse, self._rows.shape[::-1], self._rows)
+        raster.expose(self._rows, self.step, gain, _noise_bank(), self._starts(out), out)
 
     def expose_patch(
         self, light: Picture, where: NDArray[np.bool_], origin_px: tuple[int, int], gain: float, out: Image
@@ -88,22 +81,8 @@ class Sensor:
         light = light * self._gains[y : y + height, x : x + width]
         light = np.asarray(cv2.copyMakeBorder(light, 1, 1, 1, 1, cv2.BORDER_REPLICATE), np.float32)
         pixels = np.empty((height, width), np.uint8)
-        raster.expose(
-            light + np.float32(BLACK_LEVEL),
-            _spread(light, gain),
-            1,
-            _noise_bank(),
-            self._starts(pixels),
-            pixels,
-        )
+        raster.expose(light, 1, gain, _noise_bank(), self._starts(pixels), pixels)
         np.copyto(out[y : y + height, x : x + width], pixels, where=where)
 
     def _starts(self, out: Image) -> NDArray[np.int64]:
         return self._rng.integers(_BANK - out.shape[1], size=len(out))
-
-
-def _spread(light: Picture, gain: float) -> Picture:
-    """Shot noise and read noise, in steps of the noise bank."""
-    per_electron = gain / ELECTRONS_PER_LEVEL
-    variance = light * np.float32(per_electron) + np.float32((READ_NOISE_ELECTRONS * per_electron) ** 2)
-    return np.asarray(np.sqrt(variance) / np.float32(raster.NOISE_STEPS), np.float32)

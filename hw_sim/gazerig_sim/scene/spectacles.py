@@ -34,7 +34,7 @@ def frame_mm(person: Person) -> Picture:
     for eye in person.eyes:
         middle_mm = centre_mm + eye.centre_mm
         inner, outer = (
-            middle_mm + (s * person.glasses.half_size_mm[0], 9, -1) for s in (eye.nasal, -eye.nasal)
+            middle_mm + np.array([s * person.glasses.half_size_mm[0], 9, -1]) for s in (eye.nasal, -eye.nasal)
         )
         hinge = outer + np.array([-8 * eye.nasal, 0, 3])
         parts += [
