@@ -1,1 +1,5 @@
 """Displays and experiments."""
+
+import os
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")

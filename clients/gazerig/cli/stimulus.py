@@ -1,5 +1,219 @@
-"""Commands that drive the screens."""
+"""`gazerig stimulus`: the screens, calibration and experiments."""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-app = typer.Typer()
+from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Json, load_config
+from gazerig_protocol.errors import GazerigError, NoAnswer
+
+if TYPE_CHECKING:
+    from gazerig_protocol.messages.base import Command, Result
+    from gazerig_protocol.messages.gaze import Calibration
+    from gazerig_stimulus.display import Mode
+
+app = typer.Typer(help="Show targets: calibration and experiments.", no_args_is_help=True)
+
+Window = Annotated[bool, typer.Option("--window", help="Scale all screens into one window.")]
+Offscreen = Annotated[
+    bool, typer.Option("--offscreen", "--off-screen", help="Show nothing: for the simulator.")
+]
+Points = Annotated[int, typer.Option(min=1, max=9, help="Targets on each screen.")]
+Seconds = Annotated[float, typer.Option(min=1, max=3600)]
+Cursor = Annotated[bool, typer.Option("--cursor", help="Show where the subject looks.")]
+
+
+@app.command()
+def serve(window: Window = False, offscreen: Offscreen = False, cursor: Cursor = False) -> None:
+    """Keep the windows open, and show what other processes ask for."""
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import Runtime
+    from gazerig_stimulus.script import Aborted
+    from gazerig_stimulus.stage import Stage, await_rig
+
+    runtime, mode = Runtime.find(), _mode(window, offscreen)
+    with (
+        stop_on_signals() as stop,
+        suppress(Aborted),
+        Stage(runtime, await_rig(runtime, stop), mode, stop) as stage,
+    ):
+        stage.set_idle_cursor(cursor)
+        stage.serve()
+
+
+@app.command()
+def identify(config: Config = None, seconds: Annotated[float, typer.Option(min=0.1, max=300)] = 10) -> None:
+    """Label every output with its name, and check the outputs against the rig file."""
+    from gazerig_protocol.commands import Commander
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.messages.stimulus import Identify
+    from gazerig_protocol.runtime import Runtime
+    from gazerig_stimulus.display import identify_outputs
+    from gazerig_stimulus.outputs import bind, find_outputs
+    from gazerig_stimulus.stage import await_rig
+
+    runtime = Runtime.find()
+    if runtime.is_running("stimulus") and not config:
+        with Commander(runtime) as commander:
+            return commander.call(Identify(seconds))
+    with stop_on_signals() as stop:
+        if runtime.is_running("daemon") and not config:
+            screens = await_rig(runtime, stop).screens
+        else:
+            screens = (
+                load_config(config or SYSTEM_RIG_FILE).screens if config or SYSTEM_RIG_FILE.exists() else ()
+            )
+        print(*identify_outputs(screens, seconds, stop.wait), sep="\n")
+    bind(screens, find_outputs())
+    return None
+
+
+@app.command()
+def calibrate(
+    points: Points = 5,
+    two_brightnesses: Annotated[
+        bool, typer.Option("--two-brightnesses", help="On dark, then on bright.")
+    ] = False,
+    redo: Annotated[list[int] | None, typer.Option(metavar="N", help="Show only this point again.")] = None,
+    window: Window = False,
+    offscreen: Offscreen = False,
+    as_json: Json = False,
+) -> None:
+    """Calibrate the subject. Bad points are shown again."""
+    from gazerig_protocol.messages.stimulus import RunCalibration
+
+    _tell(_run(RunCalibration(points, two_brightnesses, tuple(redo or ())), window, offscreen), as_json)
+
+
+@app.command()
+def validate(
+    points: Points = 4, window: Window = False, offscreen: Offscreen = False, as_json: Json = False
+) -> None:
+    """Measure the error at new targets."""
+    from gazerig_protocol.messages.stimulus import RunValidation
+
+    _tell(_run(RunValidation(points), window, offscreen), as_json)
+
+
+@app.command()
+def drift_check(window: Window = False, offscreen: Offscreen = False, as_json: Json = False) -> None:
+    """Measure the error at one target straight ahead."""
+    from gazerig_protocol.messages.stimulus import RunDriftCheck
+
+    _tell(_run(RunDriftCheck(), window, offscreen), as_json)
+
+
+@app.command()
+def targets(
+    seconds: Seconds = 60,
+    seed: int = 0,
+    record: Annotated[bool, typer.Option(help="Have the recorder service record it.")] = True,
+    cursor: Cursor = False,
+    window: Window = False,
+    offscreen: Offscreen = False,
+) -> None:
+    """Show random targets on all screens, and record them with one capture each."""
+    from gazerig_protocol.messages.stimulus import RunTargets
+
+    shown = _run(RunTargets(seconds, seed, record, cursor), window, offscreen)
+    print(
+        f"Showed {shown.targets} targets.",
+        *(f"Recorded in {folder}" for folder in shown.recordings),
+        sep="\n",
+    )
+
+
+@app.command()
+def demo(seconds: Seconds = 40, seed: int = 0, offscreen: Offscreen = False) -> None:
+    """A short calibration, then targets with the gaze cursor, in one window if there is a display."""
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import Runtime
+    from gazerig_stimulus import experiments
+    from gazerig_stimulus.script import StimulusError
+    from gazerig_stimulus.stage import Stage, await_rig
+
+    runtime = Runtime.find()
+    visible = not offscreen and any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    with stop_on_signals() as stop:
+        rig = await_rig(runtime, stop, "inference")
+        try:
+            stage = Stage(runtime, rig, "window" if visible else "offscreen", stop)
+        except StimulusError:  # The display is named but cannot be opened.
+            stage = Stage(runtime, rig, "offscreen", stop)
+        with stage:
+            stage.play(experiments.demo(rig, seconds, seed))
+
+
+@app.command()
+def abort() -> None:
+    """End what the screens are showing."""
+    from gazerig_protocol.commands import Commander
+    from gazerig_protocol.messages.stimulus import Abort
+    from gazerig_protocol.runtime import Runtime
+
+    with Commander(Runtime.find()) as commander:
+        commander.call(Abort())
+
+
+def _mode(window: bool, offscreen: bool) -> "Mode":
+    from gazerig_stimulus.outputs import find_outputs
+
+    if window and offscreen:
+        raise typer.BadParameter("Give either --window or --offscreen.")
+    if not (window or offscreen):
+        find_outputs()  # Say that there is no display now, not once the daemon has come.
+    return "window" if window else "offscreen" if offscreen else "screens"
+
+
+def _run(command: "Command[Result]", window: bool, offscreen: bool) -> "Result":
+    """On the serving process if there is one, and otherwise in windows of our own."""
+    from gazerig_protocol.commands import Commander
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.messages.acquisition import Describe
+    from gazerig_protocol.messages.stimulus import Abort
+    from gazerig_protocol.rigfile import parse_rig
+    from gazerig_protocol.runtime import Runtime
+
+    runtime = Runtime.find()
+    with Commander(runtime) as commander:
+        if runtime.is_running("stimulus"):
+            try:
+                return commander.call(command)
+            except KeyboardInterrupt:
+                with suppress(NoAnswer):
+                    commander.call(Abort())
+                raise
+        mode, rig = _mode(window, offscreen), parse_rig(commander.call(Describe()).rig)
+    from gazerig_stimulus.stage import Stage, script_for
+
+    with stop_on_signals() as stop, Stage(runtime, rig, mode, stop) as stage:
+        return cast("Result", stage.play(script_for(command, rig)))
+
+
+def _tell(result: "Calibration", as_json: bool) -> None:
+    import msgspec
+
+    def degrees(error_deg: float | None) -> str:
+        return f"{'no data' if error_deg is None else f'{error_deg:.2f}°':>9}"
+
+    name = result.kind.replace("_", " ")
+    if as_json:
+        print(msgspec.json.encode(result).decode())
+    else:
+        print(f"point  {'screen':<10}{'x':>6}{'y':>6}{'both':>9}{'left':>9}{'right':>9}")
+        for number, point in enumerate(result.points, 1):
+            where = f"{point.target.screen:<10}{point.target.x_px:>6.0f}{point.target.y_px:>6.0f}"
+            print(
+                f"{number:>5}  {where}",
+                *map(degrees, (point.error_deg, point.left_deg, point.right_deg)),
+                sep="",
+            )
+        if result.accepted:
+            print(
+                f"The {name} is accepted, with a mean error of {degrees(result.error_deg).strip()}.",
+                result.detail,
+            )
+    if not result.accepted:
+        raise GazerigError(f"The {name} failed. {result.detail}")

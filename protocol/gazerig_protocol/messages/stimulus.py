@@ -1,7 +1,16 @@
 """What the stimulus process publishes and accepts."""
 
-from gazerig_protocol.messages.base import Message
-from gazerig_protocol.messages.gaze import ScreenPoint
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from gazerig_protocol.messages.base import Command, Message, Record, Result
+from gazerig_protocol.messages.gaze import Calibration, ScreenPoint
+
+MAX_POINTS = 9
+MAX_SECONDS = 3600
+Points = Annotated[int, Meta(ge=1, le=MAX_POINTS)]
+Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 
 
 class Stimulus(Message, frozen=True, kw_only=True):
@@ -11,3 +20,66 @@ class Stimulus(Message, frozen=True, kw_only=True):
     target: ScreenPoint | None  #: None for blank screens.
     radius_px: float = 0.0
     background: float = 0.5  #: Grey level, 0 to 1.
+    vsync: bool = False  #: Flips were measured to wait for the screen. If not, `t_ns` may be a refresh early.
+
+
+class TargetsShown(Record, frozen=True):
+    targets: int
+    recordings: tuple[str, ...]  #: More than one if a recording failed and another took over.
+
+
+class StimulusCommand(Command[Result], frozen=True):
+    """Answered when the screens are blank again."""
+
+    service: ClassVar[str] = "stimulus"
+    timeout_s: ClassVar[float] = 600.0
+
+
+class RunCalibration(StimulusCommand[Calibration], frozen=True, tag="run_calibration"):
+    """Show targets and have inference fit them. See `accepted` in the result."""
+
+    points: Points = 5  #: On each screen.
+    two_brightnesses: bool = False
+    redo: tuple[int, ...] = ()  #: Show only these points of the calibration in force, counted from 1.
+
+
+class RunValidation(StimulusCommand[Calibration], frozen=True, tag="run_validation"):
+    points: Points = 4
+
+
+class RunDriftCheck(StimulusCommand[Calibration], frozen=True, tag="run_drift_check"):
+    pass
+
+
+class RunTargets(StimulusCommand[TargetsShown], frozen=True, tag="run_targets"):
+    """Random targets on all screens, with a capture of each, in a recording of their own."""
+
+    timeout_s: ClassVar[float] = 2.0 * MAX_SECONDS
+
+    seconds: Seconds = 60.0
+    seed: int = 0
+    record: bool = True
+    cursor: bool = False
+
+
+class Identify(StimulusCommand[None], frozen=True, tag="identify"):
+    """Show each screen's name on it."""
+
+    seconds: Annotated[float, Meta(gt=0, le=300)] = 10.0
+
+
+class ShowCursor(StimulusCommand[None], frozen=True, tag="show_cursor"):
+    """Whether idle screens show where the subject looks."""
+
+    timeout_s: ClassVar[float] = 3.0
+
+    on: bool = True
+
+
+class Abort(StimulusCommand[None], frozen=True, tag="abort"):
+    """End what is being shown. Whoever asked for it gets a refusal."""
+
+    timeout_s: ClassVar[float] = 3.0
+
+
+STIMULUS_COMMANDS = (RunCalibration, RunValidation, RunDriftCheck, RunTargets, Identify, ShowCursor, Abort)

@@ -1,0 +1,227 @@
+"""The windows: one full-screen on each output, or all screens scaled into one, seen or unseen."""
+
+import functools
+import logging
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pygame
+from pygame._sdl2.video import Renderer, Texture
+
+from gazerig_protocol.bus import Closeable
+from gazerig_protocol.messages.gaze import ScreenPoint
+from gazerig_protocol.rig import Screen
+from gazerig_stimulus import sprites
+from gazerig_stimulus.outputs import Output, bind, find_outputs
+from gazerig_stimulus.script import StimulusError, View
+
+log = logging.getLogger(__name__)
+
+Mode = Literal["screens", "window", "offscreen"]
+
+PREVIEW_PX = (1440, 600)
+CURSOR_RADIUS_PX = 30
+_GAP_PX = 6
+_SMALLEST_RADIUS_PX = 5
+_TIMED_FLIPS = 9
+_SETTLE_S = 3.0
+
+
+@dataclass(frozen=True)
+class Pane:
+    """Where one screen's picture goes in a window."""
+
+    screen: str
+    label: str
+    area: pygame.Rect
+    scale: float = 1.0
+
+
+class Canvas:
+    """One window."""
+
+    def __init__(self, window: pygame.Window, panes: Sequence[Pane], *, vsync: bool) -> None:
+        self.window, self.panes = window, panes
+        self.renderer = Renderer(window, accelerated=-1 if vsync else 0, vsync=vsync)
+        self.drawn: object = None
+        self._texture = functools.cache(self._make_texture)
+
+    def shows(self, point: ScreenPoint | None) -> bool:
+        return point is not None and any(pane.screen == point.screen for pane in self.panes)
+
+    def draw(self, view: View, cursor: ScreenPoint | None) -> None:
+        self.renderer.set_viewport(None)
+        self.renderer.draw_color = pygame.Color("black")
+        self.renderer.clear()
+        for pane in self.panes:
+            self.renderer.set_viewport(pane.area)
+            self.renderer.draw_color = pygame.Color([round(255 * view.background)] * 3)
+            self.renderer.fill_rect(((0, 0), pane.area.size))
+            if view.labels:
+                text = self._texture(sprites.label, pane.label, pane.area.height // 6)
+                text.draw(dstrect=text.get_rect(center=(pane.area.width // 2, pane.area.height // 2)))
+            self._stamp(pane, sprites.target, view.target, view.radius_px)
+            self._stamp(
+                pane, sprites.cursor, cursor, max(CURSOR_RADIUS_PX, 2 * _SMALLEST_RADIUS_PX / pane.scale)
+            )
+
+    def flip(self) -> int:
+        """Show what was drawn, and return when it appeared."""
+        self.renderer.present()
+        # A driver only queues a flip. Reading from the next picture has to wait until it has happened.
+        self.renderer.clear()
+        self.renderer.to_surface(area=pygame.Rect(0, 0, 1, 1))
+        return time.monotonic_ns()
+
+    def close(self) -> None:
+        self._texture.cache_clear()
+        del self.renderer
+        self.window.destroy()
+
+    def _stamp(
+        self, pane: Pane, sprite: Callable[[int], pygame.Surface], point: ScreenPoint | None, radius_px: float
+    ) -> None:
+        if point and point.screen == pane.screen:
+            radius = max(_SMALLEST_RADIUS_PX, round(radius_px * pane.scale))
+            x, y = (round(px * pane.scale) - radius for px in (point.x_px, point.y_px))
+            self._texture(sprite, radius).draw(dstrect=(x, y, 2 * radius + 1, 2 * radius + 1))
+
+    def _make_texture(self, sprite: Callable[..., pygame.Surface], *arguments: object) -> Texture:
+        return Texture.from_surface(self.renderer, sprite(*arguments))
+
+
+class Display(Closeable):
+    def __init__(self, mode: Mode) -> None:
+        super().__init__()
+        self.canvases: list[Canvas] = []
+        self.vsync = False
+        os.environ.update(
+            SDL_NO_SIGNAL_HANDLERS="1",
+            SDL_VIDEO_MINIMIZE_ON_FOCUS_LOSS="0",  # The operator works in another window.
+            # Outputs have names and places only under X11, which Wayland desktops also offer.
+            SDL_VIDEODRIVER={"screens": "x11", "window": "x11,wayland", "offscreen": "dummy"}[mode],
+            SDL_FRAMEBUFFER_ACCELERATION="0",
+        )
+        try:
+            pygame.display.init()
+        except pygame.error as error:
+            raise StimulusError(
+                f"There is no display ({error}). Use a desktop login, or --offscreen."
+            ) from None
+        pygame.font.init()
+        self._resources.callback(pygame.quit)
+
+    def present(self, view: View, cursor: ScreenPoint | None = None) -> int:
+        """Bring the windows up to date. Returns when the first one changed: the target's, if it did."""
+        flips_ns = []
+        for canvas in sorted(self.canvases, key=lambda canvas: not canvas.shows(view.target)):
+            target = (view.target, view.radius_px) if canvas.shows(view.target) else None
+            content = view.background, view.labels, target, cursor if canvas.shows(cursor) else None
+            if content != canvas.drawn:
+                canvas.drawn = content
+                canvas.draw(view, cursor)
+                flips_ns.append(canvas.flip())
+        return flips_ns[0] if flips_ns else time.monotonic_ns()
+
+    def escaped(self) -> bool:
+        """Handle the windows' events. True if someone pressed Esc or closed one."""
+        events = pygame.event.get()
+        if any(event.type == pygame.WINDOWEXPOSED for event in events):
+            for canvas in self.canvases:
+                canvas.drawn = None
+        return any(e.type == pygame.WINDOWCLOSE or (e.type, e.dict.get("key")) == _ESCAPE for e in events)
+
+    def add_preview(self, screens: Sequence[Screen]) -> None:
+        """All screens side by side in one window."""
+        gaps_px = _GAP_PX * (len(screens) - 1)
+        width_px, height_px = sum(s.size_px[0] for s in screens), max(s.size_px[1] for s in screens)
+        scale = min(1, (PREVIEW_PX[0] - gaps_px) / width_px, PREVIEW_PX[1] / height_px)
+        panes, left = [], 0
+        for screen in sorted(screens, key=lambda screen: screen.centre_mm[0]):
+            area = pygame.Rect(left, 0, round(screen.size_px[0] * scale), round(screen.size_px[1] * scale))
+            panes.append(Pane(screen.name, f"{screen.name}\n{screen.output}", area, scale))
+            left = area.right + _GAP_PX
+        size = left - _GAP_PX, round(height_px * scale)
+        self._add(Canvas(pygame.Window("gazerig", size), panes, vsync=False))
+
+    def add_output(self, output: Output, name: str) -> Canvas:
+        """Cover one output, pixel for pixel."""
+        place = output.size_px, output.position_px
+        window = pygame.Window(f"gazerig {output.name}", *place, borderless=True, always_on_top=True)
+        # A monitor defined with `xrandr --setmonitor` is part of what SDL takes for one display.
+        if output.mode_px:
+            window.set_fullscreen(desktop=True)
+        label = f"{name}\n{output.name}, {output.size_px[0]} x {output.size_px[1]}"
+        canvas = self._add(
+            Canvas(window, [Pane(name, label, pygame.Rect((0, 0), output.size_px))], vsync=True)
+        )
+        deadline_s = time.monotonic() + _SETTLE_S
+        while (tuple(window.size), tuple(window.position)) != place:
+            if time.monotonic() > deadline_s:
+                raise StimulusError(
+                    f"The desktop put the window for {output.name} at {window.position} with {window.size} "
+                    "pixels. Turn off its display scaling and window tiling."
+                )
+            pygame.event.pump()
+            time.sleep(0.02)
+        pygame.mouse.set_visible(False)
+        return canvas
+
+    def _add(self, canvas: Canvas) -> Canvas:
+        self.canvases.append(canvas)
+        self._resources.callback(canvas.close)
+        return canvas
+
+
+_ESCAPE = pygame.KEYDOWN, pygame.K_ESCAPE
+
+
+def open_display(screens: Sequence[Screen], mode: Mode) -> Display:
+    outputs = bind(screens, find_outputs()) if mode == "screens" else []
+    display = Display(mode)
+    try:
+        if mode == "screens":
+            canvases = [
+                display.add_output(output, s.name) for output, s in zip(outputs, screens, strict=True)
+            ]
+            display.vsync = all(map(_waits_for_refresh, canvases, screens))
+        else:
+            display.add_preview(screens)
+    except BaseException:
+        display.close()
+        raise
+    return display
+
+
+def _waits_for_refresh(canvas: Canvas, screen: Screen) -> bool:
+    """A driver may ignore our request for vsync, so time some flips."""
+    flips_ns = []
+    for _ in range(_TIMED_FLIPS):
+        canvas.draw(View("idle"), None)
+        flips_ns.append(canvas.flip())
+    rate_hz = 1e9 / statistics.median(map(int.__sub__, flips_ns[1:], flips_ns))
+    if not (locked := abs(rate_hz / screen.refresh_hz - 1) < 0.03):
+        log.warning(
+            "%s flips at %.0f Hz, not %g Hz, so its onset times are marked as without vsync. "
+            "Turn on vertical sync in the graphics driver.",
+            *(screen.output, rate_hz, screen.refresh_hz),
+        )
+    return locked
+
+
+def identify_outputs(
+    screens: Sequence[Screen], seconds: float, stopped: Callable[[float], bool]
+) -> list[str]:
+    """Label every output with its name and the screen that the rig file takes it for. Returns the same."""
+    outputs, names = find_outputs(), {screen.output: screen.name for screen in screens}
+    with Display("screens") as display:
+        for output in outputs:
+            display.add_output(output, names.get(output.name, "not in the rig file"))
+        deadline_s = time.monotonic() + seconds
+        while time.monotonic() < deadline_s and not display.escaped() and not stopped(0.02):
+            display.present(View("identify", background=0.2, labels=True))
+        return [": ".join(reversed(canvas.panes[0].label.splitlines())) for canvas in display.canvases]

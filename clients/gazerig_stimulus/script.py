@@ -1,0 +1,69 @@
+"""An experiment is a generator: it yields what should happen next, and is sent what came of it.
+
+It touches no clock, socket or window, so a test can play a whole session in an instant.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
+
+from gazerig_protocol.errors import GazerigError
+from gazerig_protocol.messages.base import Command, Result
+from gazerig_protocol.messages.gaze import ScreenPoint
+
+GREY = 0.5
+
+
+class StimulusError(GazerigError):
+    """The screens cannot be used, or an experiment cannot go on."""
+
+
+class Aborted(StimulusError):
+    """Thrown into an experiment that someone ended. It may still yield, to tidy up."""
+
+
+@dataclass(frozen=True)
+class View:
+    """What is on the screens."""
+
+    phase: str
+    target: ScreenPoint | None = None
+    radius_px: float = 0.0
+    background: float = GREY
+    cursor: bool = False
+    labels: bool = False  #: Each screen shows its name.
+
+
+class Show(NamedTuple):
+    """Hold a view for a time from its onset. Answered with `Shown`."""
+
+    view: View
+    seconds: float
+
+
+class Shown(NamedTuple):
+    onset_ns: int
+    end_ns: int
+
+
+class Ask(NamedTuple):
+    """Send a command. Answered with its result, or with its error thrown in."""
+
+    command: Command[Any]
+
+
+class CheckRecorder(NamedTuple):
+    """Answered with the recorder's current status, or with None if it is gone or silent."""
+
+
+Step = Show | Ask | CheckRecorder
+Outcome = TypeVar("Outcome")
+Script = Generator[Step, Any, Outcome]
+
+
+def show(view: View, seconds: float) -> Script[Shown]:
+    return cast(Shown, (yield Show(view, seconds)))
+
+
+def ask(command: Command[Result]) -> Script[Result]:
+    return cast(Result, (yield Ask(command)))

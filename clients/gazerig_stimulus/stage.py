@@ -1,0 +1,228 @@
+"""The stimulus process: it owns the windows, plays scripts on them, and takes commands."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from gazerig_protocol.bus import Closeable, Publisher, Subscriber
+from gazerig_protocol.commands import Commander, CommandServer, Request
+from gazerig_protocol.errors import GazerigError, NoAnswer
+from gazerig_protocol.lifecycle import Notifier
+from gazerig_protocol.messages.acquisition import Describe
+from gazerig_protocol.messages.base import Command
+from gazerig_protocol.messages.gaze import CurrentCalibrations, Gaze, ScreenPoint
+from gazerig_protocol.messages.recording import RecorderStatus
+from gazerig_protocol.messages.stimulus import (
+    STIMULUS_COMMANDS,
+    Abort,
+    Identify,
+    RunCalibration,
+    RunDriftCheck,
+    RunTargets,
+    RunValidation,
+    ShowCursor,
+    Stimulus,
+)
+from gazerig_protocol.rig import Rig
+from gazerig_protocol.rigfile import parse_rig
+from gazerig_protocol.runtime import Runtime
+from gazerig_stimulus import calibration, experiments
+from gazerig_stimulus.display import Mode, open_display
+from gazerig_stimulus.script import (
+    Aborted,
+    Ask,
+    Outcome,
+    Script,
+    Show,
+    Shown,
+    Step,
+    StimulusError,
+    View,
+    ask,
+    show,
+)
+
+log = logging.getLogger(__name__)
+
+CURSOR_LIFE_NS = 250_000_000
+RECORDER_SILENCE_NS = 3_000_000_000
+_TICK_S = {"screens": 0.004, "window": 0.03, "offscreen": 0.1}
+
+
+def script_for(command: Command[Any], rig: Rig) -> Script[Any]:
+    if isinstance(command, Identify):
+        yield from show(View("identify", background=0.2, labels=True), command.seconds)
+        return None
+    if parse_rig((yield from ask(Describe())).rig).screens != rig.screens:
+        raise StimulusError("The rig file's screens have changed. Restart `gazerig stimulus serve`.")
+    if isinstance(command, RunTargets):
+        return (yield from experiments.run_targets(rig, command))
+    yield from ask(CurrentCalibrations())  # If inference is absent, say so before the subject has worked.
+    if isinstance(command, RunValidation):
+        return (yield from calibration.validate(rig, command.points))
+    if isinstance(command, RunDriftCheck):
+        return (yield from calibration.drift_check(rig))
+    assert isinstance(command, RunCalibration)
+    if command.redo:
+        return (yield from calibration.redo(rig, command.redo))
+    plan = calibration.calibration_plan(rig, command.points, command.two_brightnesses)
+    return (yield from calibration.calibrate(rig, plan))
+
+
+def await_rig(runtime: Runtime, stop: threading.Event, *also: str) -> Rig:
+    """The running rig, once the daemon and the other named services are there."""
+    said, notifier = False, Notifier()
+    with Commander(runtime) as commander:
+        while not stop.wait(0.2 * said):
+            notifier.progress()
+            if not (absent := [service for service in ("daemon", *also) if not runtime.is_running(service)]):
+                with suppress(NoAnswer):
+                    return parse_rig(commander.call(Describe()).rig)
+            elif not said:
+                log.info("Waiting for the %s process in %s.", " and the ".join(absent), runtime.folder)
+            said = True
+    raise Aborted("Stopped while waiting for the rig.")
+
+
+class Stage(Closeable):
+    def __init__(self, runtime: Runtime, rig: Rig, mode: Mode, stop: threading.Event) -> None:
+        super().__init__()
+        self.rig = rig
+        self.idle_cursor = False
+        self._runtime, self._stop, self._tick_s = runtime, stop, _TICK_S[mode]
+        with ExitStack() as opening:
+            self.display = opening.enter_context(open_display(rig.screens, mode))
+            self._publisher = opening.enter_context(Publisher(runtime, "stimulus"))
+            self._server = opening.enter_context(CommandServer(runtime, "stimulus", STIMULUS_COMMANDS))
+            self._gazes = opening.enter_context(Subscriber(runtime, Gaze))
+            self._statuses = opening.enter_context(Subscriber(runtime, RecorderStatus))
+            self._commander = opening.enter_context(Commander(runtime))
+            self._resources.push(opening.pop_all())
+        self._notifier = Notifier()
+        self._view = View("")
+        self._gaze: Gaze | None = None
+        self._status: RecorderStatus | None = None
+        self._busy = self._abort = False
+        self._next: Request | None = None
+        self._rest()
+        self._notifier.ready()
+
+    def serve(self) -> None:
+        while not self._stop.is_set():
+            self._tick(self._tick_s if self.idle_cursor else 0.1)
+            request, self._next, self._abort = self._next, None, False
+            if request:
+                try:
+                    request.answer(self.play(script_for(request.command, self.rig)))
+                except GazerigError as error:
+                    request.refuse(str(error))
+
+    def play(self, script: Script[Outcome]) -> Outcome:
+        self._busy, self._abort, aborted = True, False, False
+        resume: Any = script.send
+        answer = None
+        try:
+            while True:
+                step = resume(answer)
+                try:
+                    answer, resume = self._perform(step), script.send
+                    if (self._abort or self._stop.is_set()) and not aborted:
+                        aborted = True
+                        raise Aborted("It was stopped before its end.")
+                except GazerigError as error:
+                    answer, resume = error, script.throw
+        except StopIteration as end:
+            outcome: Outcome = end.value
+            return outcome
+        finally:
+            self._busy = False
+            self._rest()
+
+    def _perform(self, step: Step) -> Any:
+        if isinstance(step, Show):
+            onset_ns = self._change(step.view)
+            end_ns = onset_ns + round(1e9 * step.seconds)
+            while (now_ns := time.monotonic_ns()) < end_ns and not (self._abort or self._stop.is_set()):
+                self._tick(min(self._tick_s, (end_ns - now_ns) / 1e9))
+            return Shown(onset_ns, now_ns)
+        return self._call(step.command) if isinstance(step, Ask) else self._recorder_status()
+
+    def _call(self, command: Command[Any]) -> Any:
+        """From another thread, since windows that are left unattended get greyed out."""
+        reply: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                reply.set_result(self._commander.call(command))
+            except Exception as error:
+                reply.set_exception(error)
+
+        caller = threading.Thread(target=call, daemon=True)
+        caller.start()
+        while caller.join(self._tick_s) or caller.is_alive():  # type: ignore[func-returns-value]
+            self._tick(0)
+        return reply.result()
+
+    def _recorder_status(self) -> RecorderStatus | None:
+        deadline_ns = time.monotonic_ns() + RECORDER_SILENCE_NS // 2
+        while self._runtime.is_running("recorder"):
+            self._tick(0)
+            if self._status and time.monotonic_ns() - self._status.sent_ns < RECORDER_SILENCE_NS:
+                return self._status
+            if time.monotonic_ns() > deadline_ns:
+                break
+            self._tick(self._tick_s)
+        return None
+
+    def _rest(self) -> None:
+        self._change(View("idle", cursor=self.idle_cursor))
+
+    def _change(self, view: View) -> int:
+        self._view = view
+        onset_ns = self.display.present(view, self._cursor())
+        self._publisher.publish(
+            Stimulus(
+                t_ns=onset_ns,
+                phase=view.phase,
+                target=view.target,
+                radius_px=view.radius_px,
+                background=view.background,
+                vsync=self.display.vsync,
+            )
+        )
+        return onset_ns
+
+    def _cursor(self) -> ScreenPoint | None:
+        self._gaze = gaze = self._gazes.newest(0) or self._gaze
+        fresh = gaze is not None and time.monotonic_ns() - gaze.sent_ns < CURSOR_LIFE_NS
+        return gaze.point if gaze and fresh and self._view.cursor else None
+
+    def _tick(self, wait_s: float) -> None:
+        self._notifier.progress()
+        self._abort |= self.display.escaped()
+        self.display.present(self._view, self._cursor())
+        for status in self._statuses.drain():
+            self._status = status
+        if self._server.socket.poll(round(1000 * wait_s)):
+            for request in self._server.requests():
+                self._handle(request)
+
+    def _handle(self, request: Request) -> None:
+        if isinstance(request.command, Abort):
+            self._abort = True
+            request.answer()
+        elif isinstance(request.command, ShowCursor):
+            self.set_idle_cursor(request.command.on)
+            request.answer()
+        elif self._busy or self._next:
+            request.refuse(f"The screens are busy ({self._view.phase}). Wait, or abort what they show.")
+        else:
+            self._next = request
+
+    def set_idle_cursor(self, on: bool) -> None:
+        self.idle_cursor = on
+        if not self._busy:
+            self._rest()
