@@ -201,8 +201,7 @@ class Box:
 
 
 def _allowed(period_ticks: int, trigger_ticks: int, flash_ticks: int) -> bool:
-    return (
-        box.MIN_PERIOD_TICKS <= period_ticks <= box.MAX_PERIOD_TICKS
-        and box.MIN_WIDTH_TICKS <= trigger_ticks <= period_ticks // 4
-        and box.MIN_WIDTH_TICKS <= flash_ticks <= min(box.MAX_FLASH_TICKS, period_ticks * box.MAX_DUTY)
+    longest = min(box.MAX_FLASH_TICKS, period_ticks * box.MAX_DUTY)
+    return box.MIN_PERIOD_TICKS <= period_ticks <= box.MAX_PERIOD_TICKS and all(
+        box.MIN_WIDTH_TICKS <= width <= longest for width in (trigger_ticks, flash_ticks)
     )
