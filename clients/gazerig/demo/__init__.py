@@ -1,0 +1,1 @@
+"""`gazerig demo`: the whole system on the simulator, scored against its truth."""
