@@ -26,13 +26,14 @@ from gazerig_protocol.ring import Image
 Eyes = Literal["both", "left", "right"]
 HOLD_NS = 600_000_000  #: Eyes unseen for longer than a blink are lost.
 _FRESH_NS = 80_000_000
-_USEFUL_COS, _POSSIBLE_COS = math.cos(math.radians(58)), math.cos(math.radians(80))
+_USEFUL_COS, _POSSIBLE_COS = math.cos(math.radians(67)), math.cos(math.radians(80))
 _FROM_NECK_MM = np.array([0.0, 50.0, 85.0])  # Right, up and forward, to the eyes.
 _APART_MM = (35.0, 82.0)
-_SEATED_SD_MM, _HELD_SD_MM, _FRESH_SD_MM = 90.0, 25.0, 6.0
+_SEATED_SD_MM, _HELD_SD_MM, _FRESH_SD_MM = 90.0, 25.0, 4.5
 _SAME_EYE_MM, _SAME_HEAD_MM = 22.0, 130.0
-_SACCADE_RAD_S, _DILATION_MM_S = 8.0, 0.7
-_LONE_GLINT_RAD = 0.12
+_SACCADE_RAD_S, _DILATION_MM_S = 8.0, 0.5
+_LONE_GLINT_RAD = 0.25
+_REST_NS, _SURE_RAD, _STAYED_RAD = 300_000_000, math.radians(0.7), math.radians(1.5)
 _AUDIT_EVERY_NS = 400_000_000
 
 
@@ -66,6 +67,7 @@ class Follower:
         self._apart_mm = 63.0
         self._last: list[Sighting | None] = [None, None]
         self._pupils: dict[int, tuple[int, float, float]] = {}  # By side: when, radius and its error.
+        self._resting: dict[tuple[int, str], tuple[int, list[float]]] = {}  # When it failed, and the gaze.
         self._t_ns = self._seen_ns = self._audited_ns = -(2**62)
         self._lit: tuple[int, ...] | None = None
         self._channels: tuple[int, ...] = ()
@@ -127,7 +129,12 @@ class Follower:
         for rank, (cos, viewpoint) in enumerate(ranked):
             if rank and cos < (_USEFUL_COS if fresh else _POSSIBLE_COS):
                 break
-            places = [(side, pixel) for side in self._sides if (pixel := viewpoint.pixel(pupils_mm[side]))]
+            sides = [
+                side
+                for side in self._sides
+                if not (rank and fresh and self._is_resting(side, viewpoint.name))
+            ]
+            places = [(side, pixel) for side in sides if (pixel := viewpoint.pixel(pupils_mm[side]))]
             hints = [Hint(*pixel) for _, pixel in places]
             for eye in self._lookers[viewpoint.name].track(frames[viewpoint.name], hints) if hints else ():
                 side = places[eye.hint or 0][0]
@@ -147,6 +154,18 @@ class Follower:
             # After so long, the one eye found may be the other.
             return [Glimpse(g.reason or "no_eye", [], g.views) for g in glimpses]
         return glimpses
+
+    def _is_resting(self, side: int, camera: str) -> bool:
+        """A view that failed is left alone while gaze stays put: coming and going, it would shake it."""
+        last, rest = self._last[side], self._resting.get((side, camera))
+        return bool(
+            last
+            and rest
+            and camera not in last.cameras
+            and 0 < self._t_ns - rest[0] < _REST_NS
+            and last.sd_rad < _SURE_RAD
+            and math.dist(rest[1], last.report[3:6].tolist()) < _STAYED_RAD
+        )
 
     def _expect(self, side: int, age_ns: int) -> Vector:
         assert self._pivots_mm is not None
@@ -260,6 +279,9 @@ class Follower:
     def _remember(self, glimpses: list[Glimpse]) -> None:
         seen = [(side, one) for side, glimpse in enumerate(glimpses) for one in glimpse.sightings]
         self._direction = min((one for _, one in seen), key=lambda one: one.sd_rad).direction
+        for side, one in seen:
+            failed = [view.camera for view in glimpses[side].views if view.camera not in one.cameras]
+            self._resting |= {(side, camera): (self._t_ns, one.direction.tolist()) for camera in failed}
         self._pupils |= {side: (self._t_ns, one.pupil_mm / 2, one.radius_sd_mm) for side, one in seen}
         pivots_mm = [one.centre_mm - PIVOT_MM * one.direction for _, one in seen]
         if len(seen) == 1:

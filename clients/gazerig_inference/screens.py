@@ -56,9 +56,13 @@ class Screens:
         return np.asarray(self._screens[index].point_mm(point.x_px, point.y_px) + self._shifts_mm[index])
 
     def hit(self, origin_mm: Vector, direction: Vector) -> ScreenPoint | None:
-        return self.nearest(origin_mm, direction)[0]
+        return self._nearest(origin_mm, direction)[0]
 
-    def nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float]:
+    def regard_mm(self, ray: Ray) -> Vector:
+        """The point looked at, taken to be on the plane of the nearest screen."""
+        return ray.origin_mm + self._nearest(ray.origin_mm, ray.direction)[1] * ray.direction
+
+    def _nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float]:
         """The point met, if any, and the distance along the ray to the screen that it passes nearest."""
         starts, steps = (self._axes @ origin_mm - self._centres).tolist(), (self._axes @ direction).tolist()
         point, distance_mm, least_mm = None, 1e4, math.inf
@@ -81,8 +85,7 @@ class Screens:
             return rays[0]
         one, other = rays
         origin_mm = (one.origin_mm + other.origin_mm) / 2
-        middle = unit(one.direction + other.direction)
-        regard_mm = origin_mm + self.nearest(origin_mm, middle)[1] * middle
+        regard_mm = self.regard_mm(Ray(origin_mm, unit(one.direction + other.direction), 0.0))
         weights = [ray.sd_rad**-2 for ray in rays]
         toward = sum(
             weight * (ray.origin_mm - origin_mm + math.dist(regard_mm, ray.origin_mm) * ray.direction)

@@ -39,6 +39,7 @@ class Tracker:
         self._history = History()
         self._detector = EventDetector()
         self._t_ns = 0
+        self._span_mm = np.zeros(3)  # From the left eye to the right, in the head's axes.
         self._origin_mm = np.array(self.rig.subject_mm)
 
     @property
@@ -65,12 +66,11 @@ class Tracker:
             return self._sample(header, "eyes_closed" if reason == "no_pupil" else reason, None, left, right)
         both = model.screens.combine(valid)
         if len(valid) == 2:
-            regard_mm = (
-                both.origin_mm + model.screens.nearest(both.origin_mm, both.direction)[1] * both.direction
-            )
+            regard_mm = model.screens.regard_mm(both)
             apart_deg = sum(angle_deg(ray.direction, unit(regard_mm - ray.origin_mm)) for ray in valid)
             if apart_deg > _DISAGREEMENT_DEG[model.calibrated]:
                 return self._sample(header, "eyes_disagree", None, left, right)
+        both = self._from_between(both, rays, glimpses)
         self._origin_mm = both.origin_mm
         return self._sample(header, None, both, left, right)
 
@@ -136,6 +136,16 @@ class Tracker:
                 "The calibration was made on another rig, or is damaged. Calibrate again."
             ) from None
         self.calibrations = {"calibration": calibration}
+
+    def _from_between(self, gaze: Ray, rays: list[Ray | None], glimpses: list[Glimpse]) -> Ray:
+        """Keep the ray midway between the eyes when one drops out, or its direction would jump by degrees."""
+        left, right = rays
+        head = glimpses[0 if left else 1].sightings[0].head
+        if left and right:
+            self._span_mm = head @ (right.origin_mm - left.origin_mm)
+            return gaze
+        origin_mm = gaze.origin_mm + self._span_mm @ head * (0.5 if left else -0.5)
+        return Ray(origin_mm, unit(self._model.screens.regard_mm(gaze) - origin_mm), gaze.sd_rad)
 
     def _held(self, looks: Sequence[Look], *, keep: bool = False) -> list[Held]:
         if self.fault:

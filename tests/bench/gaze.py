@@ -34,6 +34,7 @@ from inference.sitting import Sitting, anywhere, grid, measured
 
 DARK, GREY, BRIGHT = 0.08, 0.5, 0.92  # Pupils 1 mm wider than usual, usual, and 1 mm narrower.
 GLANCES, TARGETS, STRETCH_TARGETS = 9, 36, 3
+IN_ORBIT_DEG = 45  # An eye turned farther, waiting for the head, has its pupil in the lids' corner.
 LENS_DISTORTION = (-0.12, 0.15, 0.0005, -0.0003, 0.0)
 
 
@@ -141,6 +142,7 @@ def stretch(sitting, tracker, rng):
         [],
         None,
     )
+    in_orbit = []
     for target in anywhere(sitting.rig, rng, STRETCH_TARGETS):
         sitting.show(target)
         for _ in range(round(1.1 * rate_hz)):
@@ -154,6 +156,9 @@ def stretch(sitting, tracker, rng):
                 peer.time(sitting, truth)
             if truth.eyes_open:
                 reasons[gaze.reason or "valid"] += 1
+                ahead = -sitting.scene.at(sitting.t_ns).head_rotation[:, 2]
+                if angle_deg(ahead, np.array(truth.direction)) < IN_ORBIT_DEG:
+                    in_orbit.append(gaze.valid)
             if gaze.valid:
                 errors.append(sitting.error_deg(gaze, truth))
             steady = np.array(gaze.direction) if gaze.valid and truth.fixating and truth.eyes_open else None
@@ -162,6 +167,7 @@ def stretch(sitting, tracker, rng):
             last = steady
     return {
         "reasons": reasons,
+        "in_orbit": in_orbit,
         "wild": np.mean(np.greater(errors or [0], 3)),
         "precision": math.sqrt(np.mean(np.square(steps))) if steps else math.inf,
         "ours_ms": 1e3 * np.mean(ours_s),
@@ -190,6 +196,7 @@ def summarise(people):
     figures |= {
         "precision_deg": round(statistics.median(person["precision"] for person in people), 3),
         "valid_share": round(reasons.pop("valid", 0) / sum(p["reasons"].total() for p in people), 3),
+        "valid_share_in_orbit": mean([valid for person in people for valid in person["in_orbit"]]),
         "invalid": dict(reasons),
         "valid_but_over_3_deg": round(statistics.fmean(person["wild"] for person in people), 4),
         "refused_1": sum(person["refused"][0] for person in people),

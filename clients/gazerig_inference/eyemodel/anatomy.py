@@ -74,7 +74,8 @@ SPREADS: Vector = np.array([trait.sd for trait in TRAITS])
 
 def average_eyes() -> Matrix:
     """A row of traits for the left eye and one for the right."""
-    return np.array([trait.mean for trait in TRAITS]) * np.array([np.ones(len(TRAITS)), _MIRROR])
+    left = np.array([trait.mean for trait in TRAITS])
+    return np.array([left, left * _MIRROR])
 
 
 def resized(traits: Matrix, scale: float) -> Matrix:

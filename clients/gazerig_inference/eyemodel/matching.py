@@ -13,7 +13,7 @@ import numpy as np
 from gazerig_inference.eyemodel import anatomy as an
 from gazerig_inference.eyemodel import forward as fw
 from gazerig_inference.eyemodel.solver import OUTLIER_SD, settle, variance
-from gazerig_inference.eyemodel.vectors import helper, inner, kernel, minus, normalised, plus, triple
+from gazerig_inference.eyemodel.vectors import helper, inner, kernel, minus, normalised, plus, triple, whole
 from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.rig import Matrix, Vector
 
@@ -116,7 +116,7 @@ def _pupil_position(views: Matrix, expected: Vector) -> Vec3:
     """On the first view's ray to the pupil, as near as can be to the other rays and to where it should be."""
     camera, ray = (
         triple(views, 0, fw.POSITION),
-        fw.ray_of(views, np.int64(0), views[0, fw.PUPIL], views[0, fw.PUPIL + 1]),
+        fw.ray_of(views, whole(0), views[0, fw.PUPIL], views[0, fw.PUPIL + 1]),
     )
     weight = 1 / expected[fw.CENTRE_SD] ** 2
     total = weight * (inner(minus((expected[0], expected[1], expected[2]), camera), ray) - 4)
@@ -152,7 +152,7 @@ def _guess(
         sight = normalised(plus(lean, math.sqrt(max(1 - inner(lean, lean), 0.1)), toward))
         eye = _aim(state, pupil, sight, traits, head)
         _anchor(eye, traits, views, view, state)
-        x, y, chance = _expect(eye, state, views, view, led, np.int64(1))
+        x, y, chance = _expect(eye, state, views, view, led, whole(1))
         if attempt:
             return chance > 0 and inner(eye.sight, triple(head, 2, 0)) > 0.35
         lean = plus(
@@ -181,8 +181,8 @@ def _report(
     out: Vector,
 ) -> None:
     fw.line_of_sight(state, traits, head, out)
-    out[SD_RAD] = math.sqrt(variance(system, np.int64(fw.AZIMUTH)) + variance(system, np.int64(fw.ELEVATION)))
-    out[RADIUS_SD] = math.sqrt(variance(system, np.int64(fw.PUPIL_RADIUS)))
+    out[SD_RAD] = math.sqrt(variance(system, whole(fw.AZIMUTH)) + variance(system, whole(fw.ELEVATION)))
+    out[RADIUS_SD] = math.sqrt(variance(system, whole(fw.PUPIL_RADIUS)))
     out[EDGE_MISFIT], out[GLINTS], first = 0.0, len(marks) - edges, 0
     for n in range(1, edges + 1):  # The worst view's, since one false pupil spoils the fit.
         if n == edges or marks[n, 0] != marks[first, 0]:
@@ -215,9 +215,7 @@ def follow_eye(
     """As `fit_eye`, for an eye that has hardly turned since it had `state`, which is moved on."""
     marks, first, report = _with_room(edges, len(views) * len(leds)), len(edges), np.zeros(REPORT_SIZE)
     errors, system = np.empty((len(marks), 2)), np.empty((len(state) + 1, len(state)))
-    _, count = _pair_up(
-        fw.pose(state, traits, head), state, views, leds, spots, 0.45, np.int64(2), marks, first
-    )
+    _, count = _pair_up(fw.pose(state, traits, head), state, views, leds, spots, 0.45, whole(2), marks, first)
     if count > first:
         settle(state, traits, head, expected, views, leds, marks[:count], 3 * OUTLIER_SD, errors, system)
         _report(state, traits, head, system, errors, first, marks[:count], report)
@@ -255,7 +253,7 @@ def fit_eye(
         if not known:
             for view in range(len(views)):
                 _anchor(eye, traits, views, view, state)
-            score, _ = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
+            score, _ = _pair_up(eye, state, views, leds, spots, gate_mm, whole(1), marks, first)
             guesses[made, 0], top = score, max(top, score)
             guesses[made, 1], guesses[made, 2], guesses[made, 3] = eye.sight
             made += 1
@@ -277,12 +275,12 @@ def fit_eye(
         state[fw.PUPIL_RADIUS] = radius_mm
         for view in range(len(views)):
             _anchor(eye, traits, views, view, state)
-        score, count = _pair_up(eye, state, views, leds, spots, gate_mm, np.int64(1), marks, first)
+        score, count = _pair_up(eye, state, views, leds, spots, gate_mm, whole(1), marks, first)
         for attempt in range(2):
             scale, before = (3.0 if attempt else 9.0) * OUTLIER_SD, count
             settle(state, traits, head, expected, views, leds, marks[:count], scale, errors, system)
             eye = fw.pose(state, traits, head)
-            score, count = _pair_up(eye, state, views, leds, spots, 0.3, np.int64(2), marks, first)
+            score, count = _pair_up(eye, state, views, leds, spots, 0.3, whole(2), marks, first)
             if count == before:
                 break
         score -= 0.12 * _edge_misfit(errors, first)

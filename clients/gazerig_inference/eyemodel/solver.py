@@ -18,7 +18,7 @@ from gazerig_inference.eyemodel.forward import (
     line_of_sight,
     misfits,
 )
-from gazerig_inference.eyemodel.vectors import helper, kernel
+from gazerig_inference.eyemodel.vectors import helper, kernel, whole
 from gazerig_protocol.rig import Matrix, Vector
 
 Slopes = NDArray[np.float64]  #: Unknowns x marks x 2.
@@ -135,7 +135,7 @@ def settle(
     misfits(state, traits, head, views, leds, marks, errors)
     for _ in range(10):
         if moved > 0.03:  # Until the eye has turned this far, the old slopes serve.
-            differentiate(state, np.int64(SHIFTS), state, traits, head, views, leds, marks, errors, slopes)
+            differentiate(state, whole(SHIFTS), state, traits, head, views, leds, marks, errors, slopes)
             moved = 0.0
         _normal_equations(state, expected, views, marks, errors, slopes, scale, system)
         _factorise(system)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 from gazerig_protocol.messages.base import Vec3
@@ -14,13 +15,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "reassoc", "nsz"}, "error_model": "numpy"}
 
 
+#: Numba compiles a function again for each literal integer that it is passed, unless it is cast.
+whole = cast(Callable[[int], int], np.int64)
+
+
 def kernel(function: _Function) -> _Function:
     return cast(_Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def helper(function: _Function) -> _Function:
     """For functions that only kernels call, which compile faster without a wrapper for Python."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_Function, njit(**options)(function))
 
 

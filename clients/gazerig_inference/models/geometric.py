@@ -104,7 +104,7 @@ class GeometricModel(Model):
                     self._rounds_left = _ROUNDS
 
     def _resize(self, scale: float) -> None:
-        """Jump to a size on which two triangulations agree: from far off, learning takes them for outliers."""
+        """Jump to a size on which two triangulations agree. From far off they would pass for outliers."""
         radius_mm = scale * self._traits[:, an.RADIUS].mean()
         if abs(radius_mm / self._triangulated_mm - 1) < _SAME_SIZE < abs(scale - 1):
             self._traits, self._rounds_left, self._learning = (
