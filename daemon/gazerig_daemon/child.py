@@ -59,9 +59,8 @@ class Child:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", f"from {module} import main; main()"],
+                [sys.executable, "-c", f"import sys; del sys.path[0]; from {module} import main; main()"],
                 stdin=theirs.fileno(),
-                cwd="/",
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
                 start_new_session=True,  # Ctrl-C is for the daemon, which stops things in order.
             )

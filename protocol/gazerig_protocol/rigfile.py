@@ -57,7 +57,7 @@ def parse_rig(document: object, source: str = "the rig", faults: list[str] | Non
 
 
 def dump_rig(rig: Rig) -> str:
-    document = rig.model_dump(mode="json", exclude_defaults=True)
+    document = rig.model_dump(mode="json", exclude_none=True, exclude=None if rig.simulated else {"sdk"})
     return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=110)
 
 

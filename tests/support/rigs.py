@@ -47,10 +47,10 @@ def true_start_ns(pixels):
 class LiveRig:
     """The simulator, and a daemon that can come and go."""
 
-    def __init__(self, resources, runtime, sim_arguments):
+    def __init__(self, resources, runtime, sim_arguments, stderr):
         self.runtime = runtime
         self.environment = {**os.environ, ENVIRONMENT_VARIABLE: str(runtime.folder)}
-        self._resources = resources
+        self._resources, self._stderr = resources, stderr
         self.commander = resources.enter_context(Commander(runtime))
         self.sim = self.launch("gazerig", "sim", *sim_arguments)
         self.rig = simulated_rig(runtime, self.sim, threading.Event())
@@ -59,6 +59,7 @@ class LiveRig:
 
     def launch(self, program, *arguments, **options):
         options["env"] = self.environment | options.get("env", {})
+        options.setdefault("stderr", self._stderr)
         return self._resources.enter_context(launched(program, *arguments, **options))
 
     def start_daemon(self, **options):
@@ -91,10 +92,10 @@ def _remove_rings(daemon):
 
 
 @contextmanager
-def live_rig(runtime, *sim_arguments, daemon=True):
+def live_rig(runtime, *sim_arguments, daemon=True, stderr=None):
     """Such as `live_rig(runtime, "--config", tiny_rig(tmp_path), "--loop", 4)`."""
     with ExitStack() as resources:
-        rig = LiveRig(resources, runtime, sim_arguments)
+        rig = LiveRig(resources, runtime, sim_arguments, stderr)
         if daemon:
             rig.start_daemon()
         yield rig

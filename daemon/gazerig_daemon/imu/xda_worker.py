@@ -12,6 +12,8 @@ from gazerig_daemon.child import Channel, Note, import_sdk, serve
 from gazerig_daemon.errors import DeviceError, Misconfigured
 from gazerig_protocol.wire.mtdata import Reading
 
+SDK_SOURCE = "Xsens's MT Software Suite, or set the IMU's driver to xbus"
+
 _BAUD_NAMES = {115200: "XBR_115k2", 230400: "XBR_230k4", 460800: "XBR_460k8", 921600: "XBR_921k6"}
 _QUEUE_S = 5  # What overflows shows as a gap in the packet counter.
 _FORWARD_EVERY_S = 0.005
@@ -110,7 +112,7 @@ def _reading(packet: Any) -> Reading:
 
 def _work(channel: Channel) -> None:
     order: Open = channel.receive(flags=0)
-    xda = import_sdk(order.sdk, "Xsens's MT Software Suite, or set the IMU's driver to xbus")
+    xda = import_sdk(order.sdk, SDK_SOURCE)
     arrived: deque[tuple[Any, int]] = deque(maxlen=_QUEUE_S * order.rate_hz)
 
     class Collector(xda.XsCallback):  # type: ignore[name-defined,misc]

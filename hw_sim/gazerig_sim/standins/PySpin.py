@@ -191,7 +191,7 @@ class _Stream:
     def __init__(self, shape: list[int], descriptors: list[int]) -> None:
         memory_fd, socket_fd = descriptors
         self.announcements = socket.socket(fileno=socket_fd)
-        self.flags = mmap.mmap(memory_fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        self.flags = mmap.mmap(memory_fd, 0)
         os.close(memory_fd)
         pictures: Image = np.ndarray(shape, np.uint8, self.flags, link.FLAGS_BYTES)
         pictures.flags.writeable = False
