@@ -15,7 +15,7 @@ from gazerig_protocol.messages.recording import FrameMode
 from gazerig_protocol.rig import Rig
 
 _MESSAGE_BYTES_PER_PULSE = 2000  # With gaze and the IMU's samples.
-_EYES_SHARE = 0.05  # Of a frame.
+_EYES_SHARE = 0.06  # Of a frame.
 _PROBE_BLOCK_BYTES = 4 << 20
 _PROBE_S = 0.5
 _PROBE_TRIES = 3

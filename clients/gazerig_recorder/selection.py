@@ -4,16 +4,20 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+import numpy as np
+
 from gazerig_dataset.pictures import Box
 from gazerig_protocol.messages.acquisition import Bundle, Frame, Marker
-from gazerig_protocol.messages.base import Message
-from gazerig_protocol.messages.gaze import Gaze
+from gazerig_protocol.messages.base import Message, Vec3
+from gazerig_protocol.messages.gaze import EyeGaze, Gaze
 from gazerig_protocol.messages.recording import FrameMode
-from gazerig_protocol.rig import Rig
+from gazerig_protocol.rig import Camera, Rig
 
 FULL_FRAME_EVERY_NS = 1_000_000_000
 EYE_MARGIN_MM = 8  # So that a later tracker may place the eye otherwise than this one did.
+EYE_SIZE_MM = (36, 26)
 OTHER_EYE_MM = 75
+_PLACE_LIFE_NS = 500_000_000  # A blink.
 _GAZE_WAIT_NS = 400_000_000
 _CAPTURE_MEMORY_NS = 60_000_000_000  # The longest ring, so that a mark which came too late is counted.
 
@@ -78,14 +82,13 @@ class Captures(Selection):
 
 
 class Eyes(Selection):
-    """The regions where inference saw eyes; the whole frame once a second, and wherever it saw none."""
+    """The regions where inference saw eyes; the whole frame once a second, and while it sees none."""
 
     def __init__(self, rig: Rig) -> None:
         self._wait_ns = min(_GAZE_WAIT_NS, rig.acquisition.ring_s * 1e9 / 3)
-        self._px_per_mm = {
-            camera.name: camera.intrinsics[0, 0] / max(100, math.dist(camera.position_mm, rig.subject_mm))
-            for camera in rig.cameras
-        }
+        self._lenses = {camera.name: _Lens(camera, rig.subject_mm) for camera in rig.cameras}
+        self._measured = rig.geometry == "measured"
+        self._places: dict[str, tuple[int, Vec3]] = {}  # By eye: when and where it last was.
         self._waiting: deque[Bundle] = deque()
         # Gaze comes over another socket, and may overtake its bundle.
         self._gaze: deque[Gaze] = deque(maxlen=1000)
@@ -114,17 +117,49 @@ class Eyes(Selection):
         return keeps
 
     def _choose(self, bundle: Bundle, gaze: Gaze | None) -> list[Keep]:
-        keeps, views = [], gaze.left.views + gaze.right.views if gaze else ()
-        for camera, frame in bundle.frames.items():
-            seen = [view.box_px for view in views if view.camera == camera]
-            # An eye that the tracker has lost is still beside the one that it sees.
-            across_mm = EYE_MARGIN_MM + (OTHER_EYE_MM if len(seen) == 1 else 0)
-            margins = [round(mm * self._px_per_mm.get(camera, 0)) for mm in (across_mm, EYE_MARGIN_MM)]
-            boxes = tuple(filter(None, (_grown(box, frame, *margins) for box in seen)))
-            if not boxes or bundle.t_ns - self._full_ns.get(camera, -math.inf) >= FULL_FRAME_EVERY_NS:
-                self._full_ns[camera], boxes = bundle.t_ns, ()
-            keeps.append(Keep(bundle, camera, boxes or None))
+        eyes = {"left": gaze.left, "right": gaze.right} if gaze else {}
+        if not any(eye.views for eye in eyes.values()):
+            eyes = {}
+        for side, eye in eyes.items():
+            if eye.origin_mm and self._measured:
+                self._places[side] = bundle.t_ns, eye.origin_mm
+        keeps = []
+        for name, frame in bundle.frames.items():
+            lens = self._lenses.get(name)
+            boxes = self._boxes(name, lens, frame, eyes, bundle.t_ns) if lens else ()
+            if not boxes or bundle.t_ns - self._full_ns.get(name, -math.inf) >= FULL_FRAME_EVERY_NS:
+                self._full_ns[name], boxes = bundle.t_ns, ()
+            keeps.append(Keep(bundle, name, boxes or None))
         return keeps
+
+    def _boxes(
+        self, name: str, lens: "_Lens", frame: Frame, eyes: dict[str, EyeGaze], t_ns: int
+    ) -> tuple[Box, ...]:
+        boxes = []
+        for side, eye in eyes.items():
+            if seen := [view.box_px for view in eye.views if view.camera == name]:
+                boxes += seen
+            # The tracker does not look through cameras that are far off the gaze, but it knows the place.
+            elif side in self._places and t_ns - self._places[side][0] < _PLACE_LIFE_NS:
+                boxes.append(lens.box_around(self._places[side][1]))
+        # An eye that is lost is still beside the other.
+        across_mm = EYE_MARGIN_MM + (OTHER_EYE_MM if len(boxes) == 1 else 0)
+        margins = round(across_mm * lens.px_per_mm), round(EYE_MARGIN_MM * lens.px_per_mm)
+        return tuple(filter(None, (_grown(box, frame, *margins) for box in boxes)))
+
+
+class _Lens:
+    """A pinhole is enough here: the margin covers distortion."""
+
+    def __init__(self, camera: Camera, subject_mm: Vec3) -> None:
+        self._projection = camera.intrinsics @ camera.rotation.T
+        self._position_mm = np.array(camera.position_mm)
+        self.px_per_mm = float(camera.intrinsics[0, 0]) / max(1, math.dist(camera.position_mm, subject_mm))
+
+    def box_around(self, eye_mm: Vec3) -> Box:
+        x, y, depth = (self._projection @ (eye_mm - self._position_mm)).tolist()
+        width, height = (round(mm * self.px_per_mm) for mm in EYE_SIZE_MM)
+        return round(x / max(depth, 1) - width / 2), round(y / max(depth, 1) - height / 2), width, height
 
 
 def _grown(box: Box, frame: Frame, across_px: int, down_px: int) -> Box | None:

@@ -45,7 +45,7 @@ class Canvas:
     """One window."""
 
     def __init__(self, window: pygame.Window, panes: Sequence[Pane], *, vsync: bool) -> None:
-        self.window, self.panes = window, panes
+        self.window, self.panes, self._vsync = window, panes, vsync
         self.renderer = Renderer(window, accelerated=-1 if vsync else 0, vsync=vsync)
         self.drawn: object = None
         self._texture = functools.cache(self._make_texture)
@@ -72,9 +72,9 @@ class Canvas:
     def flip(self) -> int:
         """Show what was drawn, and return when it appeared."""
         self.renderer.present()
-        # A driver only queues a flip. Reading from the next picture has to wait until it has happened.
-        self.renderer.clear()
-        self.renderer.to_surface(area=pygame.Rect(0, 0, 1, 1))
+        if self._vsync:  # A driver only queues a flip, but reading from the next picture must wait for it.
+            self.renderer.clear()
+            self.renderer.to_surface(pygame.Surface((1, 1), depth=32), pygame.Rect(0, 0, 1, 1))
         return time.monotonic_ns()
 
     def close(self) -> None:
@@ -219,7 +219,9 @@ def identify_outputs(
     """Label every output with its name and the screen that the rig file takes it for. Returns the same."""
     outputs, names = find_outputs(), {screen.output: screen.name for screen in screens}
     with Display("screens") as display:
-        for output in outputs:
+        for output in sorted(
+            outputs, key=lambda output: -output.size_px[0]
+        ):  # A part goes on top of its whole.
             display.add_output(output, names.get(output.name, "not in the rig file"))
         deadline_s = time.monotonic() + seconds
         while time.monotonic() < deadline_s and not display.escaped() and not stopped(0.02):
