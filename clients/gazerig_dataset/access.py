@@ -41,8 +41,12 @@ def create_folder(folder: Path) -> None:
 def create_file(path: Path) -> int:
     """A descriptor for writing a file that did not exist."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    _restrict(path, path.parent, 0o600)
+    close_to_others(path, path.parent)
     return descriptor
+
+
+def close_to_others(file: Path, enclosing: Path) -> None:
+    _restrict(file, enclosing, 0o600)
 
 
 def sync_folder(folder: Path) -> None:

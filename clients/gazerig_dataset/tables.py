@@ -78,7 +78,7 @@ def _imu(sample: ImuSample) -> Row:
     return sample.imu, sample.missed, *vectors, *(sample.quaternion or (None,) * 4), *_pose(sample.pose)
 
 
-def _events(recording: Recording, start_ns: int, end_ns: int) -> Iterator[EyeEvent]:
+def finished_events(recording: Recording, start_ns: int = 0, end_ns: int = FOREVER_NS) -> Iterator[EyeEvent]:
     """Each event once: as it ended, or as it began if the recording does not hold its end."""
     begun: dict[tuple[str, int], EyeEvent] = {}
     for event in recording.messages(EyeEvent, start_ns, end_ns):
@@ -113,7 +113,7 @@ TABLES = {
         EyeEvent,
         [("kind", _TEXT), ("end_ns", _INT), ("duration_s", _REAL), *_POINT, ("amplitude_deg", _REAL)],
         _event,
-        _events,
+        finished_events,
     ),
     "markers": Table(Marker, [("text", _TEXT), ("capture", _FLAG)], lambda mark: (mark.text, mark.capture)),
     "triggers": Table(

@@ -9,8 +9,10 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import Json
+from gazerig.cli.gaze import ModelName
+from gazerig.cli.options import Config, Json, load_config
 from gazerig.cli.progress import progress_bar
+from gazerig_protocol.errors import GazerigError
 
 app = typer.Typer()
 
@@ -22,6 +24,19 @@ class Frames(str, enum.Enum):
     eyes = "eyes"
     captures = "captures"
     none = "none"
+
+
+class Format(str, enum.Enum):
+    parquet = "parquet"
+    csv = "csv"
+    video = "video"
+    bids = "bids"
+
+
+class Service(str, enum.Enum):
+    inference = "inference"
+    recorder = "recorder"
+    stimulus = "stimulus"
 
 
 def _data_folder() -> Path:
@@ -97,3 +112,119 @@ def verify(folder: Folder, as_json: Json = False) -> None:
             print(f"{name:<12}{account.stored:>10}  {lost or '0'}")
         print(*verdict.faults, f"{folder} is {'whole' if verdict.whole else 'not whole'}.", sep="\n")
     raise typer.Exit(0 if verdict.whole else 1)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    page: Annotated[Path | None, typer.Option("--out", metavar="PAGE.html", help="Else DIR.html.")] = None,
+) -> None:
+    """Write one HTML page on a recording's timing, losses, calibration, accuracy and precision."""
+    from gazerig_dataset import Recording
+    from gazerig_dataset.report import write_report
+
+    page = page or Path(f"{folder.resolve()}.html")
+    with progress_bar() as progress:
+        write_report(Recording(folder), page, progress)
+    print(f"Wrote {page}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Argument(help="A new folder; a BIDS dataset; or NAME.csv or NAME.parquet.")],
+    format_: Annotated[Format | None, typer.Option("--format", case_sensitive=False)] = None,
+) -> None:
+    """Convert a recording for other programs."""
+    from gazerig_dataset import Recording
+    from gazerig_dataset.export import export
+
+    name = format_.value if format_ else out.suffix[1:].lower()
+    if name not in Format.__members__:
+        raise typer.BadParameter(f"Give --format: {', '.join(Format.__members__)}.")
+    with progress_bar() as progress:
+        paths = export(Recording(folder), out, name, progress)
+    print(f"Wrote {len(paths)} files in {out}" if len(paths) > 1 else f"Wrote {paths[0]}")
+
+
+@app.command()
+def replay(
+    folder: Folder,
+    speed: Annotated[float, typer.Option(min=0.01, max=100)] = 1.0,
+    everything: Annotated[bool, typer.Option("--all", help="Also the recorded gaze and stimuli.")] = False,
+    wait_for: Annotated[list[Service] | None, typer.Option(help="Begin once this process runs.")] = None,
+    paused: Annotated[bool, typer.Option("--paused", help="Begin on `gazerig control start`.")] = False,
+) -> None:
+    """Publish a recording on a bus of its own, in place of the daemon."""
+    from contextlib import ExitStack
+    from tempfile import TemporaryDirectory
+
+    from gazerig_daemon.inline import InlineServer
+    from gazerig_dataset import Recording
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
+    from gazerig_recorder.replay import Replay
+
+    with stop_on_signals() as stop, ExitStack() as resources:
+        if os.environ.get(ENVIRONMENT_VARIABLE):
+            runtime = Runtime.own()
+        else:  # Never where clients look for the live rig.
+            runtime = Runtime(Path(resources.enter_context(TemporaryDirectory(prefix="gazerig-replay-"))))
+        player = resources.enter_context(
+            Replay(runtime, Recording(folder), speed=speed, everything=everything)
+        )
+        resources.enter_context(InlineServer(runtime))
+        player.paused = paused
+        print(f"Run clients with {ENVIRONMENT_VARIABLE}={runtime.folder}", flush=True)
+        services = [service.value for service in wait_for or ()]
+        player.play(stop, services, resources.enter_context(progress_bar()))
+
+
+@app.command()
+def reprocess(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Recordings, or folders of them.")],
+    out: Annotated[Path, typer.Option(help="Where the results go. Give it again to resume.")],
+    model: Annotated[ModelName, typer.Option(case_sensitive=False)] = ModelName.geometric,
+    config: Config = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="All cores if left out.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler that sees the same files.")] = None,
+) -> None:
+    """Run a gaze model over recordings again. The originals are only read."""
+    from gazerig.reprocess import plan, run_all
+
+    jobs, failures = plan(folders, out, model.value, load_config(config) if config else None), 0
+    with progress_bar() as progress:
+        for outcome in run_all(jobs, workers=workers, scheduler=scheduler, progress=progress):
+            failures += outcome.failed
+            print(f"{outcome.job.source}: {outcome.summary}", flush=True)
+    if failures:
+        raise GazerigError(f"{failures} of {len(jobs)} recordings failed. The others are in {out}.")
+
+
+@app.command("import")
+def import_(
+    sources: Annotated[list[Path], typer.Argument(help="A video or a folder of images for each camera.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The new recording.")],
+    config: Config = None,
+    rate: Annotated[float | None, typer.Option(min=1, max=2000, help="Hz. A video's own, or 30.")] = None,
+    field_mm: Annotated[
+        float | None, typer.Option(min=10, max=2000, help="What a frame spans at the eyes.")
+    ] = None,
+    subject: str = "",
+    task: str = "",
+) -> None:
+    """Turn footage that you already have into a recording."""
+    from gazerig_dataset.footage import import_footage
+
+    with progress_bar() as progress:
+        count = import_footage(
+            sources,
+            folder,
+            rig=load_config(config) if config else None,
+            rate_hz=rate,
+            field_mm=field_mm,
+            subject=subject,
+            task=task,
+            progress=progress,
+        )
+    print(f"Saved {count} bundles in {folder}.")
