@@ -45,6 +45,8 @@ class Service:
         if tracker is None:
             return
         if isinstance(message, Subject):
+            for event in tracker.finish():
+                self._publisher.publish(event)
             tracker.new_subject(message.subject)
             log.info("A new subject: the calibration is cleared.")
         elif isinstance(message, Bundle):

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gazerig_inference.calibration import History, judge, measure
-from gazerig_inference.events import EventDetector
+from gazerig_inference.events import Event, EventDetector
 from gazerig_inference.follower import Eyes, Glimpse
 from gazerig_inference.models import MODELS
 from gazerig_inference.models.base import Held, Model, Parameters
@@ -80,19 +80,12 @@ class Tracker:
 
     def events(self, gaze: Gaze) -> list[EyeEvent]:
         """What starts or ends with this sample. Pass every sample, in order."""
-        hit = self._model.screens.hit
-        return [
-            EyeEvent(
-                t_ns=event.start_ns,
-                kind=event.kind,
-                end_ns=event.end_ns,
-                point=None if event.direction is None else hit(self._origin_mm, np.array(event.direction)),
-                amplitude_deg=event.amplitude_deg,
-            )
-            for event in self._detector.push(
-                gaze.t_ns, gaze.direction, eyes_closed=gaze.reason == "eyes_closed"
-            )
-        ]
+        closed = gaze.reason == "eyes_closed"
+        return self._located(self._detector.push(gaze.t_ns, gaze.direction, eyes_closed=closed))
+
+    def finish(self) -> list[EyeEvent]:
+        """End the event in progress, before a new subject or at the end of a recording."""
+        return self._located(self._detector.finish())
 
     def calibrate(self, looks: Sequence[Look]) -> Calibration:
         """Fit the subject. A calibration that is not accepted changes nothing."""
@@ -130,12 +123,27 @@ class Tracker:
                 f"Only an accepted calibration of the {self.model_name} model can be applied to it."
             )
         try:
+            for values in calibration.parameters.values():
+                np.asarray_chkfinite(values)
             self._model.apply(calibration.parameters)
         except (KeyError, ValueError):
             raise Refused(
                 "The calibration was made on another rig, or is damaged. Calibrate again."
             ) from None
         self.calibrations = {"calibration": calibration}
+
+    def _located(self, events: list[Event]) -> list[EyeEvent]:
+        hit = self._model.screens.hit
+        return [
+            EyeEvent(
+                t_ns=event.start_ns,
+                kind=event.kind,
+                end_ns=event.end_ns,
+                point=None if event.direction is None else hit(self._origin_mm, np.array(event.direction)),
+                amplitude_deg=event.amplitude_deg,
+            )
+            for event in events
+        ]
 
     def _from_between(self, gaze: Ray, rays: list[Ray | None], glimpses: list[Glimpse]) -> Ray:
         """Keep the ray midway between the eyes when one drops out, or its direction would jump by degrees."""

@@ -56,7 +56,7 @@ class _Track:
         return a, b, c
 
     def moving(self, t_s: float) -> bool:
-        return any(0 <= t_s - move.start_s < move.duration_s for move in self._moves)
+        return any(0 < t_s - move.start_s < move.duration_s for move in self._moves)
 
     def head_for(self, goal: Vec3, start_s: float, duration_s: float) -> None:
         a, b, c = self.at(math.inf)

@@ -150,7 +150,7 @@ def _ramp(value: float) -> float:
 
 
 @kernel
-def _globe(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float, iris: Picture) -> float:
+def globe_albedo(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float, iris: Picture) -> float:
     """The albedo that a ray meets on the eyeball. `sharpness` is pixels to the millimetre."""
     p, v = _into(eye.axes, along(start, -1.0, eye.apex)), unit(_into(eye.axes, ray))
     a, b, c, d = eye.cornea
@@ -241,7 +241,7 @@ def trace_eye(
             level = picture[j, i] * pores * tints[i]
             if openings[i] > 0 and seen[j, i] > 0:
                 _, ray = _behind_lens(eye, camera, along(first, float(i), rays[1]))
-                albedo = _globe(eye, (xs[i], ys[i], zs[i]), ray, sharpness, iris)
+                albedo = globe_albedo(eye, (xs[i], ys[i], zs[i]), ray, sharpness, iris)
                 albedo += _ramp(xs[i] * eye.nasal - 10.8) * (0.85 * pores - albedo)  # The caruncle.
                 level += openings[i] * (light * shades[i] * albedo - level)
             picture[j, i] += seen[j, i] * (level - picture[j, i])

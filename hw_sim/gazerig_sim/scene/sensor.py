@@ -44,7 +44,7 @@ class Sensor:
         self.step = max(1, round(pixels_per_mm * _COARSE_MM))
         self.coarse_origin_px = (-self.step, -self.step)
         shape = (-(-self._height // self.step) + 3, -(-self._width // self.step) + 2)
-        self.room = np.asarray(np.exp(0.2 * mottle(rng, shape, 25, 40)), np.float32)
+        self.room = np.asarray(np.exp(0.2 * cv2.resize(mottle(rng, (32, 32), 3, 5), shape[::-1])), np.float32)
         self._rows = np.empty((shape[0], shape[1] * self.step), np.float32)
         self._gains = 1 + np.float32(GAIN_NONUNIFORMITY) * rng.standard_normal(
             camera.size_px[::-1], np.float32
