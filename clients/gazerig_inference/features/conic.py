@@ -18,7 +18,7 @@ Shape = tuple[float, float, float, float, float]  #: x, y, major and minor semi-
 
 _TRIALS = 48
 _FLATTEST = 0.85  # Of hypot(p, q): a minor axis 0.28 of the major.
-_PULL = 300.0  # On p and q, for each unit of the points' variance.
+_PULL = 400.0  # On p and q, for each unit of the points' variance.
 _OUTSIDE_COST = 2.0  # Lids and glints only ever cut into a pupil, so a point just outside counts more.
 _SUMS = 20  # The normal equations' upper triangle, with their right-hand side.
 
@@ -47,7 +47,7 @@ def fit_ellipse(
     tolerance = _consensus(terms, tolerance_px / radius, system, curve, misses)
     if tolerance <= 0:
         return nothing
-    scatter = tolerance / 2
+    scatter, noise = tolerance / 2, 1.5 * _jitter(misses)
     for _ in range(3):
         total = squares = 0.0
         reach = min(4.5 * scatter, 2 * tolerance)
@@ -62,7 +62,8 @@ def fit_ellipse(
                 for i in range(count):
                     total += weights[i] * terms[row, i] * terms[column, i]
                 system[row, column] = total
-        if not _solve(system, _PULL * 4 * scatter**2, curve):
+        # Scatter beyond the noise may be the pull's own doing, and must not strengthen it.
+        if not _solve(system, _PULL * 4 * min(scatter, noise) ** 2, curve):
             return nothing
         _measure_misses(terms, curve, misses)
     p, q, f, d, e = curve[0], curve[1], curve[2], curve[3], curve[4]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from gazerig_inference.features.conic import Shape
@@ -17,7 +18,8 @@ Box = tuple[int, int, int, int]  #: x, y, width and height.
 
 # The least confidence of a pupil: a glint vouches for one that is mostly under the lid, and a known
 # scale has already ruled out most brows and creases.
-_LEAST_WITH_GLINT, _LEAST_WITH_SCALE, _LEAST_ALONE = 0.04, 0.25, 0.45
+_LEAST_WITH_GLINT, _LEAST_WITH_SCALE, _LEAST_ALONE = 0.04, 0.25, 0.55
+_SURE = 0.6
 _MARKED_CORE = 0.14
 _SPOTS, _MOST_TRIES = 9, 5
 _CELLS_ACROSS = 45  # Of a picture of one eye whose scale is not known.
@@ -61,18 +63,32 @@ class _Outline(NamedTuple):
 
 def detect_eye(image: Image) -> Eye:
     """The pupil and glints in a picture of one eye, at any scale and contrast."""
-    height, width = image.shape
+    image, box = frozen(image), (0, 0, image.shape[1], image.shape[0])
+    left, top, width, height = cv2.boundingRect(image)  # A crop past a frame's edge is padded with zeros.
     if min(height, width) < 8:
-        return Eye((0, 0, width, height))
-    return detect_in_box(frozen(image), (0, 0, width, height), None)
+        return Eye(box)
+    part, cell_px = frozen(image[top : top + height, left : left + width]), min(width, height) / _CELLS_ACROSS
+    eye = _detect(part, (0, 0, width, height), cell_px, min(width, height) / 3, None)
+    if (
+        eye.confidence < _LEAST_ALONE
+    ):  # With no scale to go by, the cells may have been too small for a glint.
+        again = _detect(part, (0, 0, width, height), cell_px + 1, min(width, height) / 3, None)
+        eye = again if again.confidence > _SURE else eye
+    eye.box = box
+    if eye.pupil and (left or top):
+        eye.pupil = eye.pupil._replace(x=eye.pupil.x + left, y=eye.pupil.y + top)
+        eye.glints[:, :2] += (left, top)
+        eye.edge += (left, top)
+    return eye
 
 
-def detect_in_box(image: Image, box: Box, px_per_mm: float | None) -> Eye:
-    """The pupil whose middle is in a region of a frozen picture. A scale rules out impossible sizes."""
-    side = min(box[2:])
-    cell_px = max(round(_CELL_MM * px_per_mm if px_per_mm else side / _CELLS_ACROSS), 1)
-    largest_px = _PUPIL_RADIUS_MM[1] * px_per_mm if px_per_mm else side / 3
-    spots = dark_spots(image, *box, cell_px, float(largest_px), _SPOTS).tolist()
+def detect_in_box(image: Image, box: Box, px_per_mm: float) -> Eye:
+    """The pupil whose middle is in a region of a frozen picture. The scale rules out impossible sizes."""
+    return _detect(image, box, _CELL_MM * px_per_mm, _PUPIL_RADIUS_MM[1] * px_per_mm, px_per_mm)
+
+
+def _detect(image: Image, box: Box, cell_px: float, largest_px: float, px_per_mm: float | None) -> Eye:
+    spots = dark_spots(image, *box, max(round(cell_px), 1), float(largest_px), _SPOTS).tolist()
     return examine(image, spots[:_MOST_TRIES], box, px_per_mm)
 
 
@@ -150,7 +166,7 @@ def _is_clean(outline: _Outline) -> bool:
 
 
 def _is_beyond_doubt(outline: _Outline) -> bool:
-    return outline.confidence > 0.6 and _is_clean(outline)
+    return outline.confidence > _SURE and _is_clean(outline)
 
 
 def _ramp(value: float, worst: float, best: float) -> float:

@@ -136,7 +136,8 @@ def _cross_edge(
         far = 8.0
         beyond = sample(image, lines[k, 0] + far * lines[k, 2], lines[k, 1] + far * lines[k, 3])
         lid = min(beyond, 2 * profiles[k, 2 * _REACH] - iris) > iris + 0.9 * rise
-        if brightest > bright or fall > 0.5 * rise or lid or inner[k] > iris + 0.2 * rise:
+        framed = 2 <= lines[k, 0] <= image.shape[1] - 3 and 2 <= lines[k, 1] <= image.shape[0] - 3
+        if brightest > bright or fall > 0.4 * rise or lid or inner[k] > iris + 0.2 * rise or not framed:
             hidden += 1
         elif 3 < peak < 2 * _REACH - 3 and slopes[peak] > 0.4 * rise and inner[k] < dark + 0.5 * rise:
             before, after = slopes[peak] - slopes[peak - 1], slopes[peak] - slopes[peak + 1]

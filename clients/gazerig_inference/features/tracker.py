@@ -30,13 +30,13 @@ from gazerig_inference.features.spots import dark_spots
 _WINDOW_MM = 11.0  # Either way from where a pupil is expected.
 _HINT_MM = 7.0
 _BOX_MM = (18.0, 12.0)  # Half of a region that holds the eye with its lids and corners.
-_SEARCH_CELL_MM, _SEARCH_RADIUS_MM, _SEARCH_SPOTS, _SEARCH_PLACES = 1.0, 5.5, 40, 10
+_SEARCH_CELL_MM, _SEARCH_RADIUS_MM, _SEARCH_SPOTS, _SEARCH_PLACES = 1.0, 5.5, 30, 7
 _SEARCH_EVERY, _AUDIT_EVERY = 3, 45  # Frames between searches: while an eye is missing, and otherwise.
 _MOST_CONFIRMED = 10  # Then the region is searched afresh, so that a wrong fit cannot feed itself.
 _STEADY_MM = 4.0
 _HOLD_FRAMES = 60  # How long an eye that shows no pupil keeps its place.
 _EYES_APART_MM, _USUAL_APART_MM = (18.0, 95.0), 63.0  # From an infant seen from the side to a near adult.
-_STEEPEST_DEG = 50.0
+_STEEPEST_DEG = 45.0
 _SAME_PLACE_MM = 25.0
 _RIVAL_SHARE = 0.72  # Of the subject's nearness, below which eyes elsewhere are someone else's.
 _FORGETTING = 0.998  # Of that nearness, each frame in which the subject is not seen.
@@ -64,7 +64,8 @@ class _Track:
         return math.dist((self.x, self.y), to)
 
 
-class _Seen(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Seen:
     eye: Eye
     pupil: Ellipse
     skin: float
@@ -157,11 +158,12 @@ class EyeTracker:
         seen = [self._appraise(image, eye) for eye in (*followed, *self._other_eyes(image, followed))]
         candidates = [one for one in seen if one]
         faces: list[tuple[_Seen, ...]] = [(one,) for one in candidates if one.has_glint]
-        faces += [pair for pair in itertools.combinations(candidates, 2) if self._is_pair(*pair)]
+        pairs = [pair for pair in itertools.combinations(candidates, 2) if self._is_pair(*pair)]
+        faces += pairs
         faces = [f for f in faces if self._is_in_place(f) or self._near(f) >= _RIVAL_SHARE * self._nearness]
         if not faces:
             return followed
-        face = max(faces, key=self._claim)
+        face = _completed(max(faces, key=self._claim), pairs)
         if len(face) == 2 or not self._is_in_place(face):
             self._nearness = self._near(face)
         if not any(one.eye.track for one in face) and not self._is_in_place(face):
@@ -198,8 +200,8 @@ class EyeTracker:
         return (
             _EYES_APART_MM[0] < math.hypot(dx, dy) / self._px_per_mm < _EYES_APART_MM[1]
             and math.degrees(math.atan2(dy, dx)) < _STEEPEST_DEG
-            and 1 / 1.6 < one.pupil.a / other.pupil.a < 1.6
-            and 1 / 2 < (one.skin + 1) / (other.skin + 1) < 2
+            and _likeness(one.pupil.a, other.pupil.a) > 0.6
+            and _likeness(one.skin + 1, other.skin + 1) > 0.5
         )
 
     def _is_in_place(self, face: tuple[_Seen, ...]) -> bool:
@@ -212,14 +214,16 @@ class EyeTracker:
 
     def _claim(self, face: tuple[_Seen, ...]) -> float:
         evidence = sum((0.5 + one.eye.confidence) * (1.0 if one.has_glint else 0.4) for one in face)
-        return self._near(face) * math.sqrt(evidence) * (1.3 if self._is_in_place(face) else 1.0)
+        one, other = face[0], face[-1]
+        likeness = _likeness(one.skin + 1, other.skin + 1) * _likeness(one.pupil.a, other.pupil.a)
+        return self._near(face) * math.sqrt(evidence * likeness) * (1.3 if self._is_in_place(face) else 1.0)
 
     def _adopt(self, face: tuple[_Seen, ...], followed: list[Eye], image: Image) -> list[Eye]:
         """Give each new eye the nearest idle track, and keep a shut eye beside a single open one."""
         eyes = [one.eye for one in face]
         idle = [t for t in self._tracks if all(t.number != eye.track for eye in eyes)]
         tracks = [t for t in self._tracks if t not in idle]
-        for eye, pupil, *_ in face:
+        for eye, pupil in ((one.eye, one.pupil) for one in face):
             if not eye.track:
                 idle.sort(key=partial(_Track.distance, to=pupil[:2]))
                 eye.track = (
@@ -241,3 +245,16 @@ class EyeTracker:
         left, top = min(max(round(x) - half_width, 0), width), min(max(round(y) - half_height, 0), height)
         right, bottom = min(round(x) + half_width, width), min(round(y) + half_height, height)
         return left, top, max(right - left, 0), max(bottom - top, 0)
+
+
+def _completed(face: tuple[_Seen, ...], pairs: Sequence[tuple[_Seen, _Seen]]) -> tuple[_Seen, ...]:
+    """From the side, the near eye alone can outshine the pair. Its partner joins it, unless spoken for."""
+    for pair in pairs if len(face) == 1 else ():
+        other = pair[pair[0] is face[0]]
+        if face[0] in pair and other.has_glint and sum(other in rival for rival in pairs) == 1:
+            return pair
+    return face
+
+
+def _likeness(one: float, other: float) -> float:
+    return min(one, other) / max(one, other)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -23,7 +23,7 @@ _LEAST_BOARD_VIEWS = 6
 # Beyond any of these, gaze would be visibly wrong, and the result is refused.
 MOST_RMS_PX = 0.6
 MOST_FOCAL_SD, MOST_PRINCIPAL_SD_PX = 0.002, 6.0
-MOST_MISS_MM, MOST_DEPTH_SD_MM = 2.0, 8.0
+MOST_MISS_MM, MOST_DEPTH_SD_MM = 2.0, 12.0
 MOST_TURN_DEG = 30.0
 MOST_SCREEN_MISFIT = 3.0  # In standard deviations.
 
@@ -79,7 +79,7 @@ def measure(
             camera = cameras[view.camera]
             for name, pixel in view.reflections_px.items():
                 rays[name].append(reflect(pixel, camera.optics, camera.to_rig, sheet))
-    points = {name: _meet(rays[name]) for name in point_names(drawn)}
+    points = _pool({name: _meet(rays[name]) for name in point_names(drawn)})
     _refuse([fault for name, point in points.items() for fault in _point_faults(name, point)])
     screens = {
         screen.name: _fit_screen(
@@ -158,6 +158,13 @@ def _meet(rays: list[Ray]) -> FittedPoint:
     )
 
 
+def _pool(points: dict[str, FittedPoint]) -> dict[str, FittedPoint]:
+    """Trust the rays no more than their misses, taken all together, allow."""
+    squares = sum(min(point.miss_mm, MOST_MISS_MM) ** 2 * point.views for point in points.values())
+    excess = max(squares / sum(2 * point.views - 3 for point in points.values()) / _RAY_SD_MM**2, 1.0)
+    return {name: replace(point, information=point.information / excess) for name, point in points.items()}
+
+
 def _fit_screen(own: list[Card], points: dict[str, FittedPoint], print_scale: float) -> FittedScreen:
     """A card's direction is known far better than its distance, which the screen's size then settles."""
     local_mm = np.array([card.on_screen_mm(print_scale) for card in own])
@@ -206,7 +213,7 @@ def _camera_faults(name: str, camera: FittedCamera) -> list[str]:
 
 def _point_faults(name: str, point: FittedPoint) -> list[str]:
     if point.depth_sd_mm > MOST_DEPTH_SD_MM:
-        return [f"{name}: every view is from one place. Capture it with the mirror 10 cm to one side."]
+        return [f"{name}: its views are too close together. Capture it with the mirror 10 cm to one side."]
     if point.miss_mm > MOST_MISS_MM:
         return [f"{name}: its views disagree by {point.miss_mm:.1f} mm. It moved, or the mirror is not flat."]
     return []

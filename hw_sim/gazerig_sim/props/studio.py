@@ -49,7 +49,9 @@ class Studio:
         self._rays = {camera.name: np.empty((*camera.size_px[::-1], 2), np.float32) for camera in rig.cameras}
         for camera in rig.cameras:
             trace.lens_rays(_lens(camera), self._rays[camera.name])
-        self._card_arts = np.array([cv2.resize(card.albedo, (_CARD_PX, _CARD_PX)) for card in cards])
+        self._card_arts = np.array(
+            [cv2.resize(card.albedo, (_CARD_PX, _CARD_PX)) for card in cards], np.float32
+        )
         corners = [(screen, side) for screen in rig.screens for side in ((-1, 1), (1, 1), (1, -1), (-1, -1))]
         frames = []
         for card, (screen, side) in zip(cards, corners, strict=True):
