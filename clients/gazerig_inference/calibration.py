@@ -19,6 +19,7 @@ _SPACING_NS = 30_000_000  # Samples closer than this add little to a fit.
 _WINDOW_NS = 500_000_000  # The end of a look, by when the eyes have arrived and the head is still.
 _STEADY_DEG = 1.0
 _LEAST_SAMPLES, _JUDGED_SAMPLES = 3, 5
+_UNSEEN_SHARE = 0.4  # A low lid can hide a whole row of targets from a camera above, and a fit needs few.
 _SPARE_SHARE = 0.25  # Of the targets, which may be missed.
 
 
@@ -130,6 +131,8 @@ def judge(
             f"The mean error is {mean_deg:.2f} degrees and the limit is {tolerance_deg:g}. Calibrate again."
         )
         return False, mean_deg, f"{detail} {advice}".strip()
-    if len(bad) > _SPARE_SHARE * len(points):
+    unseen_share = _UNSEEN_SHARE if fitted else _SPARE_SHARE
+    wrong = len(bad) - (len(points) - len(errors))
+    if wrong > _SPARE_SHARE * len(errors) or len(bad) > unseen_share * len(points):
         return False, mean_deg, f"The subject missed {len(bad)} of {len(points)} targets. {advice}"
     return True, mean_deg, advice

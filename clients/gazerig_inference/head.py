@@ -45,8 +45,9 @@ class Head:
             self._source, self._weight = source, min(self._weight, 1.0)
         self._update()
 
-    def align(self, left_mm: Vector, right_mm: Vector, weight: float) -> None:
-        x, y, z = (right_mm - left_mm).tolist()
+    def align(self, across_mm: Vector, weight: float) -> None:
+        """Take in the line from the left eye to the right."""
+        x, y, z = across_mm.tolist()
         roll = math.asin(min(max(y / math.hypot(x, y, z) / max(math.cos(self._pitch), 0.5), -1), 1))
         yaw = math.atan2(-z, x) + math.atan2(math.sin(self._pitch) * math.sin(roll), math.cos(roll))
         self._weight = min(self._weight + weight, _MEMORY if self._source else 2 * weight)

@@ -20,6 +20,7 @@ from gazerig_protocol.ring import Image
 
 Kind = Literal["calibration", "validation", "drift_check"]
 _HALF_CONFIDENCE_RAD = math.radians(0.5)
+_SURER = 1.4  # Of two eyes that disagree, one with this much less error is believed.
 _DISAGREEMENT_DEG = {False: 14.0, True: 5.0}  # Between the eyes, uncalibrated and calibrated.
 
 
@@ -68,7 +69,11 @@ class Tracker:
         if len(valid) == 2:
             regard_mm = model.screens.regard_mm(both)
             apart_deg = sum(angle_deg(ray.direction, unit(regard_mm - ray.origin_mm)) for ray in valid)
-            if apart_deg > _DISAGREEMENT_DEG[model.calibrated]:
+            surer = min(valid, key=lambda ray: ray.sd_rad)
+            limit_deg = _DISAGREEMENT_DEG[model.calibrated]
+            if apart_deg > limit_deg / 2 and max(ray.sd_rad for ray in valid) > _SURER * surer.sd_rad:
+                both, rays = surer, [ray if ray is surer else None for ray in rays]
+            elif apart_deg > limit_deg:
                 return self._sample(header, "eyes_disagree", None, left, right)
         both = self._from_between(both, rays, glimpses)
         self._origin_mm = both.origin_mm

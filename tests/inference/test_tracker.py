@@ -1,5 +1,8 @@
 """The tracker on rendered pixels."""
 
+import subprocess
+import sys
+
 import msgspec
 import numpy as np
 import pytest
@@ -60,9 +63,9 @@ def test_a_calibration_brings_every_screen_within_a_third_of_a_degree(rig, subje
 
 def test_it_works_uncalibrated_and_improves_with_one_point(rig):
     sitting, tracker = Sitting(rig, 3, glasses=False), Tracker(rig)
-    targets = grid(rig, (0.4,)) + [JOIN]
+    targets = [*grid(rig, (0.4,)), JOIN]
     for target in targets:
-        sitting.look(target, [tracker], samples=6)
+        sitting.look(target, [tracker] * 5, samples=6)  # As many bundles as a third of a second brings.
     before_deg = mean_error_deg(sitting, tracker, targets)
     assert tracker.calibrate([sitting.look(CENTRE, [tracker], samples=6)[0]]).accepted
     assert mean_error_deg(sitting, tracker, targets) < min(0.8, before_deg / 2)
@@ -136,6 +139,34 @@ def test_a_blink_is_invalid_and_an_event_and_the_eyes_return_within_three_frames
             assert gaze.reason == "eyes_closed"
     assert shut and {"blink", "fixation"} <= kinds
     assert [event.kind for event in tracker.finish() if event.end_ns] == ["fixation"]
+
+
+def test_a_parent_behind_the_subject_is_never_tracked(small_rig):
+    sitting, tracker = Sitting(small_rig, 4, glasses=False, head_range_mm=0), Tracker(small_rig)
+    in_focus = small_rig.cameras[0].model_copy(update={"aim_mm": (0, 36, 700)})
+    behind = small_rig.model_copy(update={"subject_mm": (10, 50, 700), "cameras": (in_focus,)})
+    parent = Sitting(behind, 3, glasses=False, head_range_mm=0)
+    target = ScreenPoint("left", 500, 500)
+    assert parent.look(target, [Tracker(parent.rig)])[1][-1][1][0].valid
+    for person, valid in (
+        (parent, False),
+        (sitting, True),
+        (parent, False),
+        (parent, False),
+        (sitting, True),
+    ):
+        person.t_ns = max(sitting.t_ns, parent.t_ns)
+        assert {gaze.valid for _, (gaze,) in person.look(target, [tracker], samples=6)[1][3:]} == {valid}
+
+
+def test_warming_up_leaves_nothing_to_compile():
+    script = (
+        "from gazerig_inference import follower\n"
+        "from gazerig_inference.eyemodel import matching as m, sighting as s, solver\n"
+        "follower.warm_up()\n"
+        "assert all(k.signatures for k in (m.fit_eye, m.follow_eye, s._carry, s._ideal_point, solver.refit))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_noise_is_no_eye(small_rig):

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gazerig_inference.eyemodel import forward as fw
 from gazerig_inference.eyemodel import matching
@@ -19,6 +21,7 @@ _GLINT_REACH_MM = 7.0  # From the pupil's centre.
 _GLINT_AREA_MM2 = 1.6  # Anything larger is glare on spectacles.
 _MAX_SD_RAD = math.radians(1.0)
 _STEADY_RAD = math.radians(3)
+_STEREO_SD_MM = 15.0
 _MAX_SHIFT_MM = 2.5
 _MIN_MARGIN = 0.5
 _MAX_EDGE_MISFIT = 0.9
@@ -46,6 +49,9 @@ class Viewpoint:
         """The point on a pixel's ray that is as deep in the picture as another."""
         ray = self.rotation @ (*_ideal_point(self.lens, x_px, y_px), 1.0)
         return np.asarray(self.position_mm + ray * ((near_mm - self.position_mm) @ self.rotation[:, 2]))
+
+
+Found = tuple[Viewpoint, Eye]
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Sighting:
     def glints(self) -> Matrix:
         return self.marks[len(self.marks) - int(self.report[matching.GLINTS]) :]
 
-    @property
+    @cached_property
     def sd_rad(self) -> float:
         """The direction's standard error. With few glints a bad one goes unnoticed, so they add to it."""
         report = self.report.tolist()
@@ -116,7 +122,7 @@ class Sighting:
 
 
 def sight(
-    found: Sequence[tuple[Viewpoint, Eye]],
+    found: Sequence[Found],
     traits: Vector,
     head: Matrix,
     expected: Vector,
@@ -137,6 +143,9 @@ def sight(
     if not counts.all():
         return None
     cameras = tuple(viewpoint.name for viewpoint, _ in found)
+    if len(found) > 1:  # Two cameras may overrule the distance that one gave.
+        expected = expected.copy()
+        expected[fw.CENTRE_SD] = max(expected[fw.CENTRE_SD], _STEREO_SD_MM)
     seen = (views, leds, edges[: counts[0]], spots[: counts[1]])
     if last and last.cameras == cameras:
         state = last.state.copy()
@@ -149,6 +158,22 @@ def sight(
     state, marks, report = matching.fit_eye(traits, head, expected, *seen)
     return (
         Sighting(cameras, channels, head, expected, views, leds, marks, state, report) if len(marks) else None
+    )
+
+
+def joined(one: Sighting, other: Sighting, scale: float) -> Sighting:
+    """The marks of two single views together, unfitted, with the eye `scale` times as far from the first."""
+    marks = np.vstack([one.marks, other.marks + np.eye(5)[0]])
+    state, report = np.append(one.state, (0.0, 0.0)), one.report.copy()
+    state[:3] += (scale - 1) * (one.centre_mm - one.views[0, fw.POSITION : fw.POSITION + 3])
+    report[matching.GLINTS] += len(other.glints)
+    return replace(
+        one,
+        cameras=one.cameras + other.cameras,
+        views=np.vstack([one.views, other.views]),
+        marks=marks[np.argsort(marks[:, 1] != fw.EDGE, kind="stable")],
+        state=state,
+        report=report,
     )
 
 
@@ -209,7 +234,7 @@ def _gather(
     views: Matrix,
     edges: Matrix,
     spots: Matrix,
-    counts: "np.ndarray[tuple[int], np.dtype[np.int64]]",
+    counts: NDArray[np.int64],
 ) -> None:
     """Undistort one view's pupil, outline and likely glints into the tables that the fit takes."""
     pupil_x, pupil_y = views[view, fw.PUPIL], views[view, fw.PUPIL + 1]
