@@ -66,10 +66,10 @@ def calibration(
         outcomes = commander.call(CurrentCalibrations())
     if not outcomes:
         raise GazerigError("The subject is not calibrated. Run `gazerig stimulus calibrate`.")
-    typer.echo("\n\n".join(map(_describe, outcomes)))
+    typer.echo("\n\n".join(map(describe, outcomes)))
 
 
-def _describe(outcome: Calibration) -> str:
+def describe(outcome: Calibration) -> str:
     def degrees(*errors: float | None) -> str:
         return "".join("       -" if error is None else f"{error:8.2f}" for error in errors)
 
