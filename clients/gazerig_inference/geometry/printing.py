@@ -43,7 +43,7 @@ def write_pdf(rig: Rig, path: Path) -> int:
 
 def _labelled(card: Card) -> Image:
     art = card.art()
-    cv2.rectangle(art, (0, 0), (len(art) - 1, len(art) - 1), (0,))
+    cv2.rectangle(art, (0, 0), (len(art) - 1, len(art) - 1), (0,), 3)
     _write(art, card.name, len(art) - 15, 0.7)
     return art
 
