@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
 IMAGE_RATE_HZ = 30.0
-FACE_FIELD_MM, EYE_FIELD_MM = 280.0, 40.0
+FACE_FIELD_MM, EYE_FIELD_MM = 280.0, 30.0
 _SMALLEST_FACE_PX = 700  # At 2.5 px/mm a pupil is a few pixels, so a narrower picture must be a close-up.
 _DISTANCE_MM, _PIXEL_UM = 600, 5.5
 

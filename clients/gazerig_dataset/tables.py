@@ -93,8 +93,23 @@ def _event(event: EyeEvent) -> Row:
     return event.kind, event.end_ns, duration_s, *_point(event.point), event.amplitude_deg
 
 
+class _Seen(NamedTuple):
+    t_ns: int
+    cells: Row
+
+
+def _views(recording: Recording, start_ns: int, end_ns: int) -> Iterator[_Seen]:
+    for gaze in recording.messages(Gaze, start_ns, end_ns):
+        for side, eye in (("left", gaze.left), ("right", gaze.right)):
+            for view in eye.views:
+                pupil = view.pupil_px or (None,) * 5
+                yield _Seen(
+                    gaze.t_ns, (gaze.bundle_run, gaze.pulse, side, view.camera, *pupil, len(view.glints_px))
+                )
+
+
 class Table(NamedTuple):
-    kind: type[Message]  #: The topic that has about one message for each row.
+    kind: type[Message]  #: The topic that its rows come from.
     columns: Columns
     row: Callable[[Any], Row]
     source: Callable[[Recording, int, int], Iterable[Any]] | None = None  #: The topic's messages, if None.
@@ -109,6 +124,15 @@ TABLES = {
     ),
     "gaze": Table(Gaze, _PULSE + _GAZE, lambda gaze: (gaze.bundle_run, gaze.pulse, *_gaze(gaze))),
     "pose": Table(Bundle, _PULSE + _POSE, lambda bundle: (bundle.run, bundle.pulse, *_pose(bundle.pose))),
+    "pupils": Table(
+        Gaze,
+        [
+            *[*_PULSE, ("eye", _TEXT), ("camera", _TEXT)],
+            *[*_axes("{}_px", "xy"), *_axes("axis_{}_px", "ab"), ("angle_deg", _REAL), ("glints", _INT)],
+        ],
+        lambda seen: seen.cells,
+        _views,
+    ),
     "events": Table(
         EyeEvent,
         [("kind", _TEXT), ("end_ns", _INT), ("duration_s", _REAL), *_POINT, ("amplitude_deg", _REAL)],

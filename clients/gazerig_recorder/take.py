@@ -49,6 +49,7 @@ class Take:
         self._queued_bytes = self._written_bytes = 0  # One for each thread to write.
         self._last: dict[str, Message] = {}
         self._past_the_end: set[str] = set()
+        self._late_gaze: deque[tuple[Gaze, bytes]] = deque()
         self._spoiled: deque[tuple[str, int]] = deque(maxlen=1000)
         self._first_bundle_job = self._stop_ns = math.inf
         self._phase = self._receive
@@ -134,9 +135,18 @@ class Take:
             self._report(topic, TRANSPORT, message, message.seq - skipped, skipped)
             self.lost += skipped if isinstance(message, Bundle) else 0
         self._last[topic] = message
-        if message.sent_ns > self._stop_ns and self._too_late(message):
+        late = message.sent_ns > self._stop_ns
+        if late and isinstance(message, Bundle | ImuSample):
             self._past_the_end.add(topic)
-            return
+        elif late and isinstance(message, Gaze):
+            self._late_gaze.append((message, payload))
+        else:
+            self._admit(message, payload)
+        # Gaze may overtake its bundle, and belongs in the recording only if that does.
+        while self._late_gaze and self.newest and self._late_gaze[0][0].t_ns <= self.newest.t_ns:
+            self._admit(*self._late_gaze.popleft())
+
+    def _admit(self, message: Message, payload: bytes) -> None:
         self._store(message, payload)
         if isinstance(message, Bundle):
             if self.newest is None:
@@ -144,11 +154,6 @@ class Take:
                 self._stop_ns = min(self._stop_ns, message.sent_ns + 1e9 * (self._seconds or math.inf))
             self.bundles, self.newest = self.bundles + 1, message
         self._keep(self._selection.offer(message))
-
-    def _too_late(self, message: Message) -> bool:
-        if isinstance(message, Gaze):
-            return "bundle" in self._past_the_end and (not self.newest or message.t_ns > self.newest.t_ns)
-        return isinstance(message, Bundle | ImuSample)
 
     def _keep(self, keeps: list[Keep]) -> None:
         for keep in keeps:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import heapq
+import io
 import itertools
 import json
 import math
@@ -57,11 +58,10 @@ def _write_json(path: Path | str, fields: dict[str, Any]) -> None:
 
 @contextmanager
 def _tsv(path: str) -> Iterator[Callable[[Iterable[Any]], object]]:
-    with (
-        gzip.open(path, "wt", 1, encoding="utf-8", newline="")
-        if path.endswith(".gz")
-        else Path(path).open("w", encoding="utf-8", newline="")
-    ) as file:
+    with Path(path).open("wb") as plain, ExitStack() as layers:
+        # No name and no date in the gzip header: they would say when the export was made.
+        packed = layers.enter_context(gzip.GzipFile("", "wb", 1, plain, 0)) if path.endswith(".gz") else plain
+        file = layers.enter_context(io.TextIOWrapper(packed, "utf-8", newline=""))
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         yield lambda row: writer.writerow(["n/a" if cell is None else cell for cell in row])
 
