@@ -163,6 +163,8 @@ def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progres
             valid, calibrated = valid + gaze.valid, calibrated + (gaze.valid and gaze.calibrated)
             for message in (gaze, *tracker.events(gaze)):
                 add(message)
+    for event in tracker.finish():
+        add(event)
     return f"{source.count(Bundle)} bundles, {valid} with valid gaze, {calibrated} of them calibrated"
 
 

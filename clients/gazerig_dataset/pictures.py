@@ -3,12 +3,15 @@
 `rows+zstd` predicts each odd row from the mean of the even rows around it, does the same to the even rows
 that remain, and so on down to row 0. Two neighbours carry less sensor noise into the residual than one
 does, and every step works on whole rows, so NumPy is fast enough in both directions.
+
+In a quiet picture nearly all residuals fit in four bits, and `rows+nibbles+zstd` packs them in pairs first.
+That halves the symbols to code, and leaves zstd fewer chance repeats to chase.
 """
 
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,15 +22,22 @@ from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.ring import Image
 
 Box = tuple[int, int, int, int]  #: x, y, width, height
-Encoding = Literal["raw", "rows+zstd"]
+Encoding = Literal["raw", "rows+zstd", "rows+nibbles+zstd"]
 
 _SMALLEST_COMPRESSED = 4096
 _STRIP_BYTES = 1 << 17  # The prediction takes five passes, so keep them inside the cache.
+_NIBBLE_BIAS = 8
+_MOST_BEYOND_A_NIBBLE = 0.008  # With more, the high nibbles cost more than the pairing saves.
 _BIN32 = struct.Struct(">BI")
 # Noise has no repeats to find: spend nothing on matching, and leave the work to the Huffman stage.
 _HUFFMAN_ONLY = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=17, hash_log=6, chain_log=6, search_log=1, min_match=7
 )
+
+
+class Encoded(NamedTuple):
+    encoding: Encoding
+    data: Bytes
 
 
 class Picture(msgspec.Struct, frozen=True):
@@ -43,6 +53,8 @@ class Picture(msgspec.Struct, frozen=True):
         """The frame. What lies outside its boxes was not kept, and is black."""
         packed = self.encoding != "raw"
         data = np.frombuffer(zstandard.decompress(self.data) if packed else self.data, np.uint8)
+        if self.encoding == "rows+nibbles+zstd":
+            data = _swap_nibbles(data.copy(), 0, _NIBBLE_BIAS)
         whole = self.boxes == ((0, 0, self.width, self.height),)
         image: Image = (np.empty if whole else np.zeros)((self.height, self.width), np.uint8)
         for x, y, width, height in self.boxes:
@@ -58,20 +70,20 @@ class Picture(msgspec.Struct, frozen=True):
 read_picture = msgspec.msgpack.Decoder(Picture).decode
 
 
-def preamble(
-    bundle: Bundle, camera: str, boxes: Sequence[Box] | None, encoding: Encoding, size: int
-) -> bytes:
+def preamble(bundle: Bundle, camera: str, boxes: Sequence[Box] | None, pixels: Encoded) -> bytes:
     """A picture's bytes up to its pixels, which come last so that they can be written from where they lie."""
     frame = bundle.frames[camera]
     kept = tuple(boxes) if boxes else ((0, 0, frame.width, frame.height),)
-    empty = Picture(bundle.run, bundle.pulse, frame.width, frame.height, kept, encoding, memoryview(b""))
-    return msgspec.msgpack.encode(empty).removesuffix(b"\xc4\x00") + _BIN32.pack(0xC6, size)
+    empty = Picture(
+        bundle.run, bundle.pulse, frame.width, frame.height, kept, pixels.encoding, memoryview(b"")
+    )
+    return msgspec.msgpack.encode(empty).removesuffix(b"\xc4\x00") + _BIN32.pack(0xC6, len(pixels.data))
 
 
-def raw(regions: Sequence[Image]) -> Bytes:
+def raw(regions: Sequence[Image]) -> Encoded:
     if len(regions) == 1:
-        return np.ascontiguousarray(regions[0]).data.cast("B")
-    return b"".join(region.tobytes() for region in regions)
+        return Encoded("raw", np.ascontiguousarray(regions[0]).data.cast("B"))
+    return Encoded("raw", b"".join(region.tobytes() for region in regions))
 
 
 def worth_compressing(regions: Sequence[Image]) -> bool:
@@ -87,8 +99,8 @@ class _Workspace(threading.local):
 _workspace = _Workspace()
 
 
-def compress(regions: Sequence[Image]) -> bytes:
-    """The regions as `rows+zstd`. Threads can run this side by side."""
+def compress(regions: Sequence[Image]) -> Encoded:
+    """Threads can run this side by side."""
     size = sum(region.size for region in regions)
     if size > _workspace.residuals.size:
         _workspace.residuals = np.empty(size, np.uint8)
@@ -98,7 +110,30 @@ def compress(regions: Sequence[Image]) -> bytes:
         residuals[0] = region[0]
         for rows, predicted, stored in _predictions(region, residuals):
             np.subtract(rows, predicted, out=stored)
-    return _workspace.compressor.compress(_workspace.residuals[:size].data)
+    residuals = _workspace.residuals[:size]
+    if np.mean(residuals[:: 2 * (size >> 13) + 1] + _NIBBLE_BIAS > 15) > _MOST_BEYOND_A_NIBBLE:
+        return Encoded("rows+zstd", _workspace.compressor.compress(residuals.data))
+    paired = _swap_nibbles(residuals, _NIBBLE_BIAS, 0)
+    return Encoded("rows+nibbles+zstd", _workspace.compressor.compress(paired.data))
+
+
+def _swap_nibbles(data: Image, add_before: int, subtract_after: int) -> Image:
+    """Trade the first half's high nibbles for the second half's low ones, in place. It is its own inverse."""
+    half = len(data) // 2
+    for start in range(0, half, _STRIP_BYTES):
+        first, second = (part[start : start + _STRIP_BYTES] for part in (data[:half], data[half : 2 * half]))
+        first += add_before
+        second += add_before
+        difference = first >> 4
+        difference ^= second
+        difference &= 15
+        second ^= difference
+        difference *= 16
+        first ^= difference
+        if subtract_after:
+            first -= subtract_after
+            second -= subtract_after
+    return data
 
 
 def _restore(residuals: Image, image: Image) -> None:

@@ -14,7 +14,7 @@ import msgspec
 from gazerig_dataset import pictures
 from gazerig_dataset.access import create_file, create_folder
 from gazerig_dataset.errors import RecordingError
-from gazerig_dataset.layout import FRAMES, MESSAGES, Bytes, SeriesKind
+from gazerig_dataset.layout import FRAMES, MESSAGES, SeriesKind
 from gazerig_dataset.manifest import MANIFEST_FILE, TOPIC_NAMES, Ending, Manifest, frames_topic
 from gazerig_dataset.segment_writer import Entry, SegmentWriter
 from gazerig_protocol import codec
@@ -38,11 +38,10 @@ def frame_entry(
     bundle: Bundle,
     camera: str,
     boxes: Sequence[pictures.Box] | None,
-    encoding: pictures.Encoding,
-    data: Bytes,
+    pixels: pictures.Encoded,
 ) -> Entry:
-    preamble = pictures.preamble(bundle, camera, boxes, encoding, len(data))
-    return Entry(log_time(bundle.t_ns), bundle.pulse % 2**32, preamble, data)
+    preamble = pictures.preamble(bundle, camera, boxes, pixels)
+    return Entry(log_time(bundle.t_ns), bundle.pulse % 2**32, preamble, pixels.data)
 
 
 def log_time(t_ns: int) -> int:
@@ -142,11 +141,8 @@ class RecordingWriter:
         self.messages.add(TOPIC_NAMES[type(message)], entry_of(message))
 
     def add_frame(self, bundle: Bundle, camera: str, image: Image) -> None:
-        if pictures.worth_compressing([image]):
-            entry = frame_entry(bundle, camera, None, "rows+zstd", pictures.compress([image]))
-        else:
-            entry = frame_entry(bundle, camera, None, "raw", pictures.raw([image]))
-        self.frames.add(frames_topic(camera), entry)
+        encode = pictures.compress if pictures.worth_compressing([image]) else pictures.raw
+        self.frames.add(frames_topic(camera), frame_entry(bundle, camera, None, encode([image])))
 
     def close(self, failure: str | None = None) -> None:
         try:

@@ -8,7 +8,7 @@ KEPT_IDLE_SHARE = 0.25
 ALWAYS_CORES = 0.05  # Enough for captures and eye regions, however busy the host.
 SAVED_S = 0.15
 _PERIOD_S = 0.25
-_FIRST_GUESS_S_PER_BYTE = 1e-9
+_FIRST_GUESS_S_PER_BYTE = 0.7e-9
 
 
 class Allowance:

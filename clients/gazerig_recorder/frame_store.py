@@ -33,7 +33,7 @@ class _Pending:
     submitted_s: float
     borrowed: list[Image]
     owned: list[Image] | None = None
-    compression: Future[bytes | None] | None = None
+    compression: Future[pictures.Encoded | None] | None = None
     compression_s: float = 0.0
     held_bytes: int = 0
     done: bool = False
@@ -114,14 +114,14 @@ class FrameStore:
     def _intact(self, job: _Pending) -> bool:
         return self._reader.intact(job.keep.bundle.frames[job.keep.camera])
 
-    def _compressed(self, job: _Pending) -> bytes | None:
+    def _compressed(self, job: _Pending) -> pictures.Encoded | None:
         began_s, owned = time.thread_time(), job.owned
-        data = pictures.compress(owned or job.borrowed)
+        packed = pictures.compress(owned or job.borrowed)
         job.compression_s = time.thread_time() - began_s
-        return data if (owned or self._intact(job)) and len(data) < job.size_bytes else None
+        return packed if (owned or self._intact(job)) and len(packed.data) < job.size_bytes else None
 
     @staticmethod
-    def _packed(job: _Pending) -> bytes | None:
+    def _packed(job: _Pending) -> pictures.Encoded | None:
         future = job.compression
         return future.result() if future and future.done() and not future.cancelled() else None
 
@@ -132,13 +132,13 @@ class FrameStore:
         add = functools.partial(self._series.add, frames_topic(job.keep.camera))
         entry = functools.partial(frame_entry, *job.keep)
         if packed := self._packed(job):
-            add(entry("rows+zstd", packed))
-        elif job.owned or not add(entry("raw", pictures.raw(job.borrowed)), lambda: self._intact(job)):
+            add(entry(packed))
+        elif job.owned or not add(entry(pictures.raw(job.borrowed)), lambda: self._intact(job)):
             # Either form may have been made while the disk kept us waiting.
             if packed := self._packed(job):
-                add(entry("rows+zstd", packed))
+                add(entry(packed))
             elif job.owned:
-                add(entry("raw", pictures.raw(job.owned)))
+                add(entry(pictures.raw(job.owned)))
             else:
                 self.lost.append((job.keep, DISK))
         job.done = True

@@ -142,6 +142,7 @@ class Recorder(Closeable):
         if description.health.state == "stopped":
             raise RecordingError("The cameras are stopped. Start them with `gazerig control start`.")
         folder = new_folder(self._data, order.subject or description.health.subject, order.task)
+        self._notifier.progress()
         checked = plan(self._runtime, description, folder, order)
         with ExitStack() as unless_started:
             subscriber = unless_started.enter_context(subscribe_to_all(self._runtime))

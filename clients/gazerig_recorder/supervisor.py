@@ -30,6 +30,7 @@ SLOW_DISK_S = 2
 _GEOMETRY = ("cameras", "leds", "screens")
 _QUICK_S = 0.1  # All that a question may take from the loop while frames wait in the ring.
 _RATE_SAMPLES = 30
+_REPEAT_WARNING_S = 10
 
 
 def subscribe_to_all(runtime: Runtime) -> Subscriber[Message]:
@@ -108,7 +109,7 @@ class Supervisor:
         self._commander, self._run = commander, plan.description.run
         self._written: deque[tuple[float, int]] = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
         self._reported_lost, self._warned_s = 0, 0.0
-        log.info("Recording into %s. The disk has room for at least %.0f minutes.", folder, plan.minutes)
+        log.info("Recording into %s. The disk has room for about %.1f minutes.", folder, plan.minutes)
 
     def status(self) -> RecorderStatus:
         """Call this about once a second."""
@@ -150,8 +151,13 @@ class Supervisor:
         if self.take.lost > self._reported_lost:
             self._reported_lost = self.take.lost
             log.warning("%d bundles have been lost: the disk or the CPU is not keeping up.", self.take.lost)
-        if now_s > self._warned_s + 10 and (self.take.behind_s > SLOW_DISK_S or minutes < LOW_MINUTES):
+        if now_s < self._warned_s + _REPEAT_WARNING_S:
+            return
+        if self.take.behind_s > SLOW_DISK_S:
             self._warned_s = now_s
             log.warning(
-                "The disk is %.1f s behind, and has room for %.1f minutes.", self.take.behind_s, minutes
+                "The disk is %.0f s behind. Frames wait in memory while it lasts.", self.take.behind_s
             )
+        elif minutes < LOW_MINUTES:
+            self._warned_s = now_s
+            log.warning("The disk will be full in %.1f minutes.", minutes)

@@ -16,7 +16,7 @@ from gazerig_protocol.bus import Closeable
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.rig import Screen
 from gazerig_stimulus import sprites
-from gazerig_stimulus.outputs import Output, bind, find_outputs
+from gazerig_stimulus.outputs import REFRESH_TOLERANCE, Output, bind, find_outputs
 from gazerig_stimulus.script import StimulusError, View
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ PREVIEW_PX = (1440, 600)
 CURSOR_RADIUS_PX = 30
 _GAP_PX = 6
 _SMALLEST_RADIUS_PX = 5
-_TIMED_FLIPS = 9
+_TIMED_FLIPS = 16
 _SETTLE_S = 3.0
 
 
@@ -204,7 +204,7 @@ def _waits_for_refresh(canvas: Canvas, screen: Screen) -> bool:
         canvas.draw(View("idle"), None)
         flips_ns.append(canvas.flip())
     rate_hz = 1e9 / statistics.median(map(int.__sub__, flips_ns[1:], flips_ns))
-    if not (locked := abs(rate_hz / screen.refresh_hz - 1) < 0.03):
+    if not (locked := abs(rate_hz / screen.refresh_hz - 1) < REFRESH_TOLERANCE):
         log.warning(
             "%s flips at %.0f Hz, not %g Hz, so its onset times are marked as without vsync. "
             "Turn on vertical sync in the graphics driver.",

@@ -44,9 +44,14 @@ def random_targets(
     every = max(1, math.ceil(count / captures))
     for number, target in enumerate(itertools.islice(targets.scattered(rig, seed), count)):
         view = targets.target_view(rig, "targets", target, cursor=cursor)
-        shown = yield from show(view, max(seconds / count, targets.LOOK_S))
         text = f"target {number + 1}: {target.screen} {target.x_px:.0f} {target.y_px:.0f}"
-        yield from ask(Mark(text, shown.end_ns - CAPTURE_BEFORE_END_NS, capture=number % every == 0))
+        while True:
+            shown = yield from show(view, max(seconds / count, targets.LOOK_S))
+            try:
+                yield from ask(Mark(text, shown.end_ns - CAPTURE_BEFORE_END_NS, capture=number % every == 0))
+                break
+            except NoAnswer:
+                log.warning("The daemon is away, so target %d is shown again.", number + 1)
     return count
 
 

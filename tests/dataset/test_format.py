@@ -48,11 +48,13 @@ def sound_pulses(recording):
     st.lists(st.tuples(st.integers(1, 70), st.integers(1, 70)), min_size=1, max_size=3), st.integers(0, 99)
 )
 def test_compression_is_lossless_for_any_shapes(shapes, seed):
-    image = np.random.default_rng(seed).integers(0, 256, (80, 240), np.uint8)
+    chance = np.random.default_rng(seed)
+    image = chance.integers(0, 256 if seed % 2 else 4, (80, 240), np.uint8)
+    image[chance.random(image.shape) < 0.001] = 255
     boxes = tuple((80 * n, n, width, height) for n, (width, height) in enumerate(shapes))
     regions = [image[y : y + h, x : x + w] for x, y, w, h in boxes]
-    data = pictures.compress(regions)
-    read = pictures.Picture("a", 0, 240, 80, boxes, "rows+zstd", memoryview(data)).image()
+    encoding, data = pictures.compress(regions)
+    read = pictures.Picture("a", 0, 240, 80, boxes, encoding, memoryview(data)).image()
     expected = np.zeros_like(image)
     for x, y, w, h in boxes:
         expected[y : y + h, x : x + w] = image[y : y + h, x : x + w]
@@ -61,7 +63,10 @@ def test_compression_is_lossless_for_any_shapes(shapes, seed):
 
 def test_flat_skin_with_two_levels_of_noise_shrinks_enough():
     image = np.random.default_rng(0).normal(110, 2, (1024, 1024)).round().astype(np.uint8)
-    assert image.size / len(pictures.compress([image])) > 2.3
+    encoding, data = pictures.compress([image])
+    assert image.size / len(data) > 2.3
+    read = pictures.Picture("a", 0, 1024, 1024, ((0, 0, 1024, 1024),), encoding, memoryview(data)).image()
+    assert (encoding, np.array_equal(read, image)) == ("rows+nibbles+zstd", True)
 
 
 def test_the_stock_readers_agree_with_ours(original):

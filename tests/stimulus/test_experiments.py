@@ -166,3 +166,14 @@ def test_an_experiment_that_is_cut_short_closes_its_recording(reference_rig, err
     with pytest.raises(error):
         room.play(experiments.run_targets(reference_rig, RunTargets(6)))
     assert (room.starts, room.folder) == (1, None)
+
+
+def test_a_target_is_repeated_while_the_daemon_is_away(reference_rig):
+    class Restarting(Room):
+        def _answer(self, command):
+            if len(self.views) in (2, 3):
+                raise NoAnswer
+
+    room = Restarting()
+    assert room.play(experiments.run_targets(reference_rig, RunTargets(4.5, record=False))).targets == 3
+    assert room.views[1] == room.views[2] == room.views[3] != room.views[4]

@@ -136,7 +136,7 @@ def test_targets_and_the_cursor_appear_at_their_pixels(runtime, rig, desktop):
             commander.call(Identify(1))
         commander.call(Abort(), 30)
         assert ended.wait(30)
-        assert centre_of(desktop, lambda rgb: rgb[..., 0] != 128) is None
+        eventually(lambda: centre_of(desktop, lambda rgb: rgb[..., 0] != 128) is None)
         assert halt(server) == 0
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from gazerig.cli.gaze import describe
 from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Json, load_config
 from gazerig_protocol.errors import GazerigError, NoAnswer
 
@@ -195,25 +196,6 @@ def _run(command: "Command[Result]", window: bool, offscreen: bool) -> "Result":
 def _tell(result: "Calibration", as_json: bool) -> None:
     import msgspec
 
-    def degrees(error_deg: float | None) -> str:
-        return f"{'no data' if error_deg is None else f'{error_deg:.2f}°':>9}"
-
-    name = result.kind.replace("_", " ")
-    if as_json:
-        print(msgspec.json.encode(result).decode())
-    else:
-        print(f"point  {'screen':<10}{'x':>6}{'y':>6}{'both':>9}{'left':>9}{'right':>9}")
-        for number, point in enumerate(result.points, 1):
-            where = f"{point.target.screen:<10}{point.target.x_px:>6.0f}{point.target.y_px:>6.0f}"
-            print(
-                f"{number:>5}  {where}",
-                *map(degrees, (point.error_deg, point.left_deg, point.right_deg)),
-                sep="",
-            )
-        if result.accepted:
-            print(
-                f"The {name} is accepted, with a mean error of {degrees(result.error_deg).strip()}.",
-                result.detail,
-            )
+    print(msgspec.json.encode(result).decode() if as_json else describe(result))
     if not result.accepted:
-        raise GazerigError(f"The {name} failed. {result.detail}")
+        raise GazerigError(f"The {result.kind.replace('_', ' ')} failed. {result.detail}")
