@@ -5,6 +5,7 @@ searched only when the eyes are lost. An eye's side is never guessed: kappa's si
 of gaze, hangs on it.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import numpy as np
 
 from gazerig_inference.alignment import Alignment, triangulate
 from gazerig_inference.eyemodel.anatomy import LENS_POWER, SIDES, average_eyes
-from gazerig_inference.eyemodel.forward import anywhere_near
+from gazerig_inference.eyemodel.forward import RADIUS_SD, RADIUS_THEN, anywhere_near
 from gazerig_inference.eyemodel.personal import weigh
 from gazerig_inference.eyemodel.sighting import Found, Sighting, Viewpoint, joined, sight
 from gazerig_inference.features import Ellipse, Eye, EyeTracker, Hint
@@ -34,7 +35,9 @@ _BEHIND_SEAT, _BEHIND_SUBJECT = 1.3, 1.18
 _LONE_GLINT_RAD = 0.25
 _REST_S, _SURE_RAD, _STAYED_RAD = 0.3, math.radians(0.7), math.radians(1.5)
 _SAME_RAY_MM, _SAME_GAZE_RAD = 3.0, math.radians(15)
-_AUDIT_EVERY_S = 0.4
+_AUDIT_EVERY_S, _SEARCH_EVERY_S = 0.4, 0.03
+_NOSE_SIN = math.sin(math.radians(65))  # From farther round the head, the nose hides the far eye.
+_SIZE_RATIO = 1.7  # A pupil this much off its last size is an iris or a shadow.
 
 
 @dataclass
@@ -63,14 +66,14 @@ class Follower:
         self.alignment = Alignment()
         self._viewpoints = [Viewpoint(camera) for camera in cameras]
         self._lookers = {v.name: EyeTracker(v.pixels_per_mm) for v in self._viewpoints}
-        self._seekers = {v.name: EyeTracker(v.pixels_per_mm) for v in self._viewpoints}
         self._positions_mm = np.array([v.position_mm for v in self._viewpoints])
         self._leds_mm = {led.channel: led.position_mm for led in rig.leds}
         self._seat_mm = np.array(rig.subject_mm)
         self._sides = [side for side, name in enumerate(SIDES) if eyes in ("both", name)]
         self._subject = Whereabouts(self._seat_mm)
         self._failures: dict[tuple[int, str], tuple[float, Vector]] = {}  # Of views: the time and the gaze.
-        self._audited_s = -math.inf
+        self._audited_s = self._searched_s = -math.inf
+        self._turns = itertools.cycle((0, 1, 0, 2))
 
     def follow(self, header: Bundle, frames: Mapping[str, Image], traits: Matrix) -> list[Glimpse]:
         """The left eye and the right."""
@@ -115,7 +118,7 @@ class Follower:
         for rank, (cos, viewpoint) in enumerate(self._rank(inputs)):
             if rank and cos < (_USEFUL_COS if subject.fresh else _POSSIBLE_COS):
                 break
-            sides = [side for side in self._sides if not (rank and self._is_resting(side, viewpoint.name))]
+            sides = [side for side in self._sides if not rank or self._is_worth(side, viewpoint)]
             places = [(side, pixel) for side in sides if (pixel := viewpoint.pixel(subject.pupil_mm(side)))]
             hints, frame = [Hint(*pixel) for _, pixel in places], inputs.frames[viewpoint.name]
             for eye in self._lookers[viewpoint.name].track(frame, hints) if hints else ():
@@ -134,14 +137,19 @@ class Follower:
         self._cross_check(glimpses)
         return glimpses
 
-    def _is_resting(self, side: int, camera: str) -> bool:
-        """A view that failed is left alone while gaze stays put: coming and going, it would shake it."""
-        subject, last = self._subject, self._subject.last.get(side)
-        if not last or camera in last.cameras or (side, camera) not in self._failures or not subject.fresh:
+    def _is_worth(self, side: int, viewpoint: Viewpoint) -> bool:
+        """Whether to try a lesser view. One that failed rests while gaze stays put, or it would shake it."""
+        subject, last, camera = self._subject, self._subject.last.get(side), viewpoint.name
+        if last and camera in last.cameras:
+            return True
+        right, _, ahead = (subject.head.axes @ (viewpoint.position_mm - subject.pivots_mm[side])).tolist()
+        if ahead < 0 or right * (1 - 2 * side) > _NOSE_SIN * math.hypot(right, ahead):
             return False
+        if not last or (side, camera) not in self._failures or not subject.fresh:
+            return True
         failed_s, direction = self._failures[side, camera]
         stayed = math.dist(direction.tolist(), last.direction.tolist()) < _STAYED_RAD
-        return stayed and 0 < subject.now_s - failed_s < _REST_S and last.sd_rad < _SURE_RAD
+        return not (stayed and 0 < subject.now_s - failed_s < _REST_S and last.sd_rad < _SURE_RAD)
 
     def _fit(
         self,
@@ -152,11 +160,17 @@ class Follower:
         last: Sighting | None = None,
     ) -> tuple[str | None, list[Sighting]]:
         """From every view that shows a glint, or else from one alone: another's pupil may be false."""
-        lit, reason, head = (
-            [pair for pair in found if len(pair[1].glints)],
-            "no_glints",
-            self._subject.head.axes,
-        )
+        lit, head = [pair for pair in found if len(pair[1].glints)], self._subject.head.axes
+        reason = "poor_fit" if lit and inputs.channels else "no_glints"
+        if expected[RADIUS_SD] < 0.2:
+            ratios = [
+                eye.pupil.a / v.pixels_per_mm / expected[RADIUS_THEN] if eye.pupil else 0 for v, eye in lit
+            ]
+            lit = [
+                pair
+                for pair, ratio in zip(lit, ratios, strict=True)
+                if 1 / _SIZE_RATIO < ratio / 1.13 < _SIZE_RATIO
+            ]
         for views in [lit] * (len(lit) > 1) + [[view] for view in lit]:
             if sighting := sight(views, traits, head, expected, inputs.channels, inputs.leds_mm, last):
                 if not (doubt := sighting.doubt):
@@ -203,11 +217,15 @@ class Follower:
     def _search(self, inputs: _Inputs) -> bool:
         """Place the eyes afresh from the first camera that shows them."""
         subject = self._subject
-        near_mm = subject.between_mm if subject.held else self._seat_mm
-        for _, viewpoint in self._rank(inputs):
+        if abs(subject.now_s - self._searched_s) < _SEARCH_EVERY_S:
+            return False
+        self._searched_s, ranked, near_mm = subject.now_s, self._rank(inputs), self._seat_mm
+        if subject.held:  # Most likely a blink, so the cameras take turns.
+            ranked, near_mm = [ranked[next(self._turns) % len(ranked)]], subject.between_mm
+        for _, viewpoint in ranked:
             seen = [
                 one
-                for eye in self._seekers[viewpoint.name].track(inputs.frames[viewpoint.name])
+                for eye in EyeTracker(viewpoint.pixels_per_mm).track(inputs.frames[viewpoint.name])
                 for one in self._fit_alone((viewpoint, eye), inputs, inputs.traits.mean(0), near_mm)
                 if (
                     math.dist(one.centre_mm, near_mm) < _SAME_HEAD_MM
@@ -218,8 +236,6 @@ class Follower:
             seen.sort(key=lambda one: one.sd_rad)
             if seen and (side := self._side_of(seen, inputs)) is not None:
                 subject.relocate(side, seen[0])
-                for seeker in self._seekers.values():
-                    seeker.reset()
                 return True
         return False
 
