@@ -144,9 +144,10 @@ def _manifest(source: Recording, job: Job) -> Manifest:
 def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progress: Progress) -> str:
     counts: Counter[type] = Counter()
 
-    def add(message: Message) -> None:
-        writer.add(msgspec.structs.replace(message, run="reprocess", seq=counts[type(message)]))
-        counts[type(message)] += 1
+    def add(*messages: Message) -> None:
+        for message in messages:
+            writer.add(msgspec.structs.replace(message, run="reprocess", seq=counts[type(message)]))
+            counts[type(message)] += 1
 
     tracker.new_subject(source.manifest.subject)
     bundles = tracked(source.bundles(partial=True), source.folder.name, source.count(Bundle), progress)
@@ -154,6 +155,7 @@ def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progres
     streams, valid, calibrated = [bundles, source.messages(Calibration), source.messages(Subject)], 0, 0
     for item in heapq.merge(*streams, key=lambda item: item.t_ns):
         if isinstance(item, Subject):
+            add(*tracker.finish())
             tracker.new_subject(item.subject)
         elif isinstance(item, Calibration):
             if result := _repeat(tracker, item, same_rig=tracker.rig == source.rig):
@@ -161,10 +163,8 @@ def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progres
         else:
             gaze = tracker.process(item.header, item.frames)
             valid, calibrated = valid + gaze.valid, calibrated + (gaze.valid and gaze.calibrated)
-            for message in (gaze, *tracker.events(gaze)):
-                add(message)
-    for event in tracker.finish():
-        add(event)
+            add(gaze, *tracker.events(gaze))
+    add(*tracker.finish())
     return f"{source.count(Bundle)} bundles, {valid} with valid gaze, {calibrated} of them calibrated"
 
 

@@ -4,8 +4,10 @@ import logging
 import math
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,16 +74,25 @@ def import_footage(
         )
     source = "imported from " + ", ".join(film.path.absolute().name for film in films)
     manifest = Manifest.new(rig, subject=subject, task=task, source=source, rate_hz=rate_hz)
-    start_ns, run, names, count = time.monotonic_ns(), secrets.token_hex(8), [c.name for c in rig.cameras], 0
     moments = tracked(_moments(films, rate_hz, retimed), "Importing", max(f.count for f in films), progress)
-    with RecordingWriter(out, manifest) as writer:
-        for count, (time_s, images) in enumerate(moments, 1):
-            frames = dict(zip(names, images, strict=True))
-            bundle = _bundle(rig, run, count - 1, start_ns + round(1e9 * time_s), frames)
-            writer.add(bundle)
-            for name, image in frames.items():
-                if image is not None:
-                    writer.add_frame(bundle, name, image)
+    writer = RecordingWriter(out, manifest)
+    with ExitStack() as unless_finished:
+        unless_finished.callback(shutil.rmtree, out, ignore_errors=True)  # It was new or empty.
+        with writer:
+            count = _write(writer, rig, moments)
+        unless_finished.pop_all()
+    return count
+
+
+def _write(writer: RecordingWriter, rig: Rig, moments: Iterator[tuple[float, list[Image | None]]]) -> int:
+    start_ns, run, names, count = time.monotonic_ns(), secrets.token_hex(8), [c.name for c in rig.cameras], 0
+    for count, (time_s, images) in enumerate(moments, 1):
+        frames = dict(zip(names, images, strict=True))
+        bundle = _bundle(rig, run, count - 1, start_ns + round(1e9 * time_s), frames)
+        writer.add(bundle)
+        for name, image in frames.items():
+            if image is not None:
+                writer.add_frame(bundle, name, image)
     return count
 
 

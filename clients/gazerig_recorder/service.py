@@ -165,8 +165,10 @@ class Recorder(Closeable):
             self._result = current.result()
         except RecordingError as error:
             self._result = error
-        if self._data:
-            log.log(logging.ERROR if current.take.outcome else logging.INFO, "%s", self._result)
+        if self._data and current.take.outcome:
+            log.error("%s", self._result)
+        elif self._data:
+            log.info("Saved %d bundles; %d lost.", current.take.bundles, current.take.lost)
         self._report()
         if self._starting:
             self._starting[0].refuse(current.take.outcome or "It was stopped before it began.")

@@ -172,7 +172,7 @@ def test_image_folders_are_read_as_people_save_them(tmp_path):
     assert stored[2].t_ns - stored[0].t_ns == 40_000_000
 
 
-def test_bad_footage_is_refused_before_anything_is_written(tmp_path):
+def test_bad_footage_is_refused_and_leaves_nothing(tmp_path):
     for name, count in (("a", 1), ("b", 2), ("empty", 0)):
         (tmp_path / name).mkdir()
         for number in range(count):
@@ -182,6 +182,10 @@ def test_bad_footage_is_refused_before_anything_is_written(tmp_path):
     for names, cause in cases:
         with pytest.raises(RecordingError, match=cause):
             import_footage([tmp_path / name for name in names.split()], tmp_path / "r")
+    PIL.Image.effect_noise((64, 64), 50).save(cut := tmp_path / "b" / "2.png")
+    cut.write_bytes(cut.read_bytes()[:500])
+    with pytest.raises(RecordingError, match=r"2\.png"):
+        import_footage([tmp_path / "b"], tmp_path / "r")
     with pytest.raises(RecordingError, match="one source for each camera"):
         import_footage([tmp_path / "a"], tmp_path / "r", rig=RIG)
     assert not (tmp_path / "r").exists()
