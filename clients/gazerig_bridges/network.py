@@ -20,6 +20,7 @@ from gazerig_protocol.topics import TOPICS
 
 log = logging.getLogger(__name__)
 
+_DOMAIN = "gazerig"
 _NICENESS = 5  # Encrypting frames can take a whole core.
 _QUEUED_BUNDLES = 2
 _RECHECK_KEYS_S = 1.0
@@ -48,14 +49,14 @@ class _Relay:
         authenticator = ThreadAuthenticator(context)
         authenticator.start()
         resources.callback(authenticator.stop)
-        authenticator.configure_curve_callback(credentials_provider=keys)
+        authenticator.configure_curve_callback(_DOMAIN, keys)
 
         def listen(kind: int, offset: Port, queue: int) -> Socket:
             socket = resources.enter_context(context.socket(kind))
             socket.curve_server, socket.curve_secretkey, socket.zap_domain = (
                 True,
                 keys.rig_secret(),
-                b"gazerig",
+                _DOMAIN.encode(),
             )
             socket.linger, socket.sndhwm, socket.maxmsgsize = 0, queue, 2 * codec.MAX_BYTES
             socket.affinity = 2 if offset == Port.FRAMES else 1

@@ -109,6 +109,8 @@ def serve(incoming: Any, work: Callable[[Channel], None]) -> None:
             work(channel)
         except DeviceError as error:
             channel.send(Failed(str(error), isinstance(error, Misconfigured)))
+            while True:  # Leaving with a note unread would reset the connection, and lose ours.
+                channel.receive(flags=0)
 
 
 def import_sdk(module: str, source: str) -> ModuleType:

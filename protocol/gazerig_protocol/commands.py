@@ -22,6 +22,7 @@ REMEMBERED_REQUESTS = 4096
 _MAX_ID_LENGTH = 64
 _RETRY_S = 0.5
 _BURST = 32  # Requests taken in one go, so that a flood cannot starve a service's real work.
+_EXPIRED = "The request was read too late, and did nothing. Send it again."
 _HOW_TO_START = {
     "daemon": "gazerigd",
     "inference": "gazerig infer",
@@ -95,7 +96,8 @@ class CommandServer(Closeable):
                     self.socket.send_multipart([*route, reply])
                 return None
             if expires_ns is not None and codec.convert(expires_ns, int) < time.monotonic_ns():
-                raise ProtocolError("The request expired before it was read. Send it again.")
+                self.finish(request_id, route, {"ok": False, "error": _EXPIRED})
+                return None
             command = codec.convert(fields, self._union)
         except ProtocolError as error:
             self.finish(request_id, route, {"ok": False, "error": str(error)})
@@ -138,7 +140,7 @@ class Commander(Closeable):
                 if reply.get("id") not in (request_id, ""):
                     continue
                 if not reply.get("ok"):
-                    raise Refused(reply.get("error"))
+                    raise (NoAnswer if reply.get("error") == _EXPIRED else Refused)(reply.get("error"))
                 return cast(Result, codec.convert(reply.get("result"), _result_type(type(command))))
         raise NoAnswer(self._silence(command.service, sent))
 

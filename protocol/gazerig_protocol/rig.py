@@ -5,12 +5,21 @@ Pixels count x right and y down, with (0, 0) at the centre of the top-left pixel
 """
 
 import math
-from typing import Annotated, Literal
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 LED_CHANNELS = 8
 MIN_RATE_HZ, MAX_RATE_HZ = 5, 400
@@ -43,20 +52,26 @@ DIRECTIONS: dict[str, tuple[float, float, float]] = {
 }
 
 
-def _distinct(*keys: str) -> AfterValidator:
-    def check(items: tuple[BaseModel, ...]) -> tuple[BaseModel, ...]:
-        repeats = [
-            f"{key} {value!r} is used twice"
-            for key in keys
-            for values in [[getattr(item, key) for item in items]]
-            for value in dict.fromkeys(values)
-            if values.count(value) > 1
-        ]
-        if repeats:
-            raise PydanticCustomError("repeated", "{repeats}", {"repeats": "; ".join(repeats)})
-        return items
+def _distinct(*keys: str) -> WrapValidator:
+    """Looks at the list as it was given, so that a repeat is reported beside its items' own faults."""
 
-    return AfterValidator(check)
+    def check(given: Any, validate: Callable[[Any], Any]) -> Any:
+        items = [item for item in given if isinstance(item, dict)] if isinstance(given, list | tuple) else []
+        faults: list[Any] = [
+            {"type": "value_error", "input": None, "ctx": {"error": f"{key} {value!r} is used twice"}}
+            for key in keys
+            for value, count in Counter(str(item[key]) for item in items if key in item).items()
+            if count > 1
+        ]
+        try:
+            valid = validate(given)
+        except ValidationError as error:
+            faults += error.errors()
+        if faults:
+            raise ValidationError.from_exception_data("Rig", faults)
+        return valid
+
+    return WrapValidator(check)
 
 
 def _turn(axis: int, angle_deg: float) -> Matrix:

@@ -1,10 +1,15 @@
 """Real simulator and daemon processes for tests and benchmarks."""
 
 import os
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
+import pytest
 import yaml
 
 from gazerig.processes import halt, launched, simulated_rig, wait_until
@@ -14,7 +19,7 @@ from gazerig_protocol.errors import NoAnswer
 from gazerig_protocol.messages.acquisition import Describe
 from gazerig_protocol.messages.sim import Inject
 from gazerig_protocol.ring import FOLDER
-from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE
+from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 
 
 def tiny_rig(folder, edit=lambda document: None, *, rate_hz=30, source=REFERENCE):
@@ -62,8 +67,27 @@ class LiveRig:
         options.setdefault("stderr", self._stderr)
         return self._resources.enter_context(launched(program, *arguments, **options))
 
-    def start_daemon(self, **options):
-        self.daemon = self.launch("gazerigd", "--config", self.rig_file, **options)
+    def run(self, program, *arguments, typed="", **environment):
+        """One of our commands, to its end."""
+        command = [Path(sys.executable).with_name(program), *map(str, arguments)]
+        return subprocess.run(
+            command,
+            input=typed,
+            env=self.environment | environment,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+
+    def edited_rig_file(self, edit):
+        document = yaml.safe_load(self.rig_file.read_text())
+        edit(document)
+        path = self.runtime.folder / "edited.yaml"
+        path.write_text(yaml.safe_dump(document))
+        return path
+
+    def start_daemon(self, rig_file=None, **options):
+        self.daemon = self.launch("gazerigd", "--config", rig_file or self.rig_file, **options)
         self._resources.callback(_remove_rings, self.daemon)
         wait_until(self.is_well, "daemon", self.daemon, threading.Event())
 
@@ -89,6 +113,17 @@ def _remove_rings(daemon):
     halt(daemon)
     for path in FOLDER.glob(f"gazerig-{daemon.pid}-*"):
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def tiny_live_rig(edit=lambda document: None, *sim_arguments, rate_hz=30, daemon=True):
+    """A private rig of tiny looped frames, which this process's clients find too."""
+    with tempfile.TemporaryDirectory(prefix="gazerig-test-") as name, pytest.MonkeyPatch.context() as patch:
+        patch.setenv(ENVIRONMENT_VARIABLE, name)
+        config = tiny_rig(Path(name), edit, rate_hz=rate_hz)
+        arguments = ("--config", config, "--loop", 60, "--watermark", *sim_arguments)
+        with live_rig(Runtime(Path(name)), *arguments, daemon=daemon) as rig:
+            yield rig
 
 
 @contextmanager
