@@ -17,7 +17,8 @@ HAND_MM, HAND_DEG, FIELD_MM = (35, 30, 25), 1.0, 310
 def true_rig(drawn, seed):
     """Built loosely, and described in the frame that measuring will choose, so that the two compare."""
     rig = loosely_built(drawn, seed)
-    shift = anchor(drawn, [pose(screen.rotation, screen.centre_mm) for screen in rig.screens])
+    cameras = [pose(camera.rotation, camera.position_mm) for camera in rig.cameras]
+    shift = anchor(drawn, cameras, [pose(screen.rotation, screen.centre_mm) for screen in rig.screens])
     parts = {
         "cameras": tuple(place_camera(c, shift @ pose(c.rotation, c.position_mm)) for c in rig.cameras),
         "screens": tuple(place_screen(s, shift @ pose(s.rotation, s.centre_mm)) for s in rig.screens),

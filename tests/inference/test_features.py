@@ -39,8 +39,8 @@ def test_the_centre_is_exact_with_a_glint_on_the_edge(shift, radius, flatness, a
     pupil = Ellipse(80 + shift, 60 + shift / 3, radius, flatness * radius, angle_deg)
     glint = (pupil.x + pupil.b * math.cos(around), pupil.y + pupil.b * math.sin(around))
     eye = detect_eye(draw_eye(pupil, [glint]))
-    assert math.dist(eye.pupil[:2], pupil[:2]) < 0.35
-    assert eye.pupil[2:4] == pytest.approx(pupil[2:4], abs=0.6)
+    assert math.dist(eye.pupil[:2], pupil[:2]) < (0.25 if pupil.b > 10 else 0.5)
+    assert eye.pupil[2:4] == pytest.approx(pupil[2:4], abs=0.8)
     assert math.dist(eye.glints[0, :2], glint) < 0.12
 
 

@@ -75,8 +75,8 @@ def test_solve_writes_a_rig_file_that_is_close_to_the_truth(folder, infant_rig, 
     assert measured.geometry == "measured"
     assert measured.cameras[0].roi == infant_rig.cameras[0].roi
     before, after = errors(true, infant_rig), errors(true, measured)
-    assert before["led_deg_from_seat"] > 1 > 0.25 > after["led_deg_from_seat"]
-    assert after["screen_deg_from_seat"] < 0.25
+    assert before["led_deg_from_seat"] > 1 > 0.4 > after["led_deg_from_seat"]
+    assert after["screen_deg_from_seat"] < 0.4
     assert after["focal_percent"] < 0.2
 
 

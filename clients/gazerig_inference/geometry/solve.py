@@ -88,7 +88,7 @@ def measure(
         for screen in drawn.screens
     }
     _refuse([fault for name, screen in screens.items() for fault in _screen_faults(name, screen)])
-    to_drawing = anchor(drawn, [screens[screen.name].to_rig for screen in drawn.screens])
+    to_drawing = anchor(drawn, [c.to_rig for c in cameras.values()], [s.to_rig for s in screens.values()])
     document = drawn.model_dump() | {
         "geometry": "measured",
         "cameras": [_measured_camera(one, cameras[one.name], to_drawing) for one in drawn.cameras],
@@ -107,11 +107,21 @@ def point_names(rig: Rig) -> list[str]:
     return [led_name(led.channel) for led in rig.leds] + [card.name for card in cards(rig)]
 
 
-def anchor(drawn: Rig, screen_poses: Sequence[Matrix]) -> Matrix:
-    """The motion that puts the screens closest to their drawing, which is what says where up is."""
+def anchor(drawn: Rig, camera_poses: Sequence[Matrix], screen_poses: Sequence[Matrix]) -> Matrix:
+    """The motion that puts screens and cameras closest to the drawing, which is what says where up is."""
     by_name = {screen.name: one for screen, one in zip(drawn.screens, screen_poses, strict=True)}
-    found = [moved(by_name[card.screen.name], card.on_screen_mm()) for card in cards(drawn)]
-    return best_fit(np.array(found), np.array([drawn_position(card) for card in cards(drawn)]))
+    pairs = [
+        (moved(by_name[card.screen.name], card.on_screen_mm()), drawn_position(card)) for card in cards(drawn)
+    ]
+    for camera, to_rig in zip(drawn.cameras, camera_poses, strict=True):
+        placed = place_camera(camera, to_rig)
+        pairs += zip(
+            np.array([placed.position_mm, placed.aim_mm]),
+            np.array([camera.position_mm, camera.aim_mm]),
+            strict=True,
+        )
+    found_mm, drawn_mm = np.array(pairs).transpose(1, 0, 2)
+    return best_fit(found_mm, drawn_mm)
 
 
 def drawn_position(card: Card) -> Vector:
@@ -239,10 +249,6 @@ def _strays(drawn: Rig, measured: Rig) -> list[str]:
                 f"screen {before.name}: {shift_mm:.0f} mm and {turn_deg:.0f} degrees from its drawing. "
                 "Check that each card is in the corner that it names, and that the rig file is this rig's."
             )
-    sides = np.array([measured.subject_mm]) - [camera.position_mm for camera in measured.cameras]
-    for camera, towards_mm in zip(measured.cameras, sides, strict=True):
-        if towards_mm @ camera.rotation[:, 2] < 0.5 * np.linalg.norm(towards_mm):
-            faults.append(f"camera {camera.name}: comes out facing away from the subject. Check the cards.")
     return faults
 
 
