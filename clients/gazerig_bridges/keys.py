@@ -15,6 +15,7 @@ class Keys:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._clients = folder / "clients"
+        self._let_in: set[bytes] = set()
 
     def rig_secret(self) -> bytes:
         path = self.folder / "rig.secret"
@@ -48,7 +49,14 @@ class Keys:
 
     def callback(self, domain: str, key: bytes) -> bool:
         """ZeroMQ's authenticator asks this of each new connection."""
-        return key in self.admitted().values()
+        if known := key in self.admitted().values():
+            self._let_in.add(key)
+        return known
+
+    def any_withdrawn_since_let_in(self) -> bool:
+        withdrawn = self._let_in - set(self.admitted().values())
+        self._let_in -= withdrawn
+        return bool(withdrawn)
 
     def _path(self, name: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):

@@ -37,8 +37,7 @@ def serve(runtime: Runtime, keys: Keys, address: str, port: int, stop: threading
             notifier.ready()
             log.info("Listening on %s, ports %d to %d", address, port, port + max(Port))
             # Keys are checked as a connection opens, so withdrawing one must close them all.
-            admitted = set(keys.admitted().values())
-            while not stop.is_set() and admitted <= (admitted := set(keys.admitted().values())):
+            while not stop.is_set() and not keys.any_withdrawn_since_let_in():
                 relay.run(_RECHECK_KEYS_S, stop)
                 notifier.progress()
 

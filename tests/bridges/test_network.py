@@ -59,6 +59,7 @@ def two_hosts():
 class Lab:
     def __init__(self, on_other_host, folder):
         self.on_other_host, self.folder, self.keys = on_other_host, folder, Keys(folder / "keys")
+        self.clients = []
 
     def issue(self, name):
         self.keys.issue(name, RIG_HOST, PORT, self.folder / f"{name}.key")
@@ -79,9 +80,11 @@ class Lab:
             *map(str, arguments),
         ]
         environment = {**os.environ, "GAZERIG_RUNTIME_DIR": "/nonexistent"}
-        return subprocess.Popen(
+        client = subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
+        self.clients.append(client)
+        return client
 
     def run(self, script, *arguments):
         return self.start(script, *arguments).communicate(timeout=90)[0]
@@ -96,6 +99,8 @@ def lab(tmp_path_factory):
         process = subprocess.Popen([*on_rig, *bridge], stderr=subprocess.PIPE, text=True)
         assert "Listening" in process.stderr.readline()
         yield lab
+        for client in lab.clients:
+            client.kill()
         assert halt(process) == 0
         process.stderr.close()
 

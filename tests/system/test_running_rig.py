@@ -18,7 +18,8 @@ from gazerig_protocol.messages.acquisition import Bundle, ImuSample, Marker, Tri
 from gazerig_protocol.topics import TOPICS
 from support.rigs import eventually, tiny_live_rig, true_start_ns
 
-PROTOCOL_PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PROTOCOL_PAGE = (DOCS / "protocol.md").read_text()
 ALL = tuple(range(8))
 
 
@@ -203,3 +204,12 @@ def test_a_second_daemon_is_refused_and_the_first_is_undisturbed(live, rig):
         second = live.run("gazerigd", *arguments)
         assert second.returncode == 1 and "already running" in second.stderr
     assert whole(rig, 1)[0].run == run
+
+
+@pytest.mark.parametrize(
+    "script", re.findall(r"```python\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)
+)
+def test_the_api_pages_examples_run(live, script):
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).split()[0].isdecimal()
+    )

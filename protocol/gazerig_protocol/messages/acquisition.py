@@ -20,6 +20,7 @@ Absence = Literal[
     "camera_offline",
     "unidentified",  # The camera is back, but the pulse train has yet to prove which frame is which.
     "pulse_report_lost",  # The box's report of the pulse was lost, so its time is an estimate.
+    "not_stored",  # Only from a recording, which did not keep it.
 ]
 
 
