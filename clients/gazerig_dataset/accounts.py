@@ -23,6 +23,7 @@ OUR_STAGES = (TRANSPORT, RECORDER, DISK, FILE)
 class Account:
     stored: int = 0
     lost: Counter[str] = field(default_factory=Counter)  #: By stage.
+    incomplete: int = 0  #: Bundles that reached the recorder without a frame from every camera.
 
     @property
     def issued(self) -> int:
@@ -89,6 +90,7 @@ def account_bundles(
         for bundle in tracked(recording.messages(Bundle), "Counting", recording.count(Bundle), progress):
             due = recording.frames_due(bundle)
             frames.lost.update(bundle.absent.values())
+            frames.incomplete += bool(bundle.absent)
             kept = sum(has_frame(bundle, camera) for camera in bundle.frames)
             frames.stored += kept
             if kept < len(due) or (bundle.run, bundle.pulse) in reported.frames:

@@ -29,6 +29,10 @@ class Verdict:
         return self.accounts["bundle"].lost.total()
 
     @property
+    def incomplete(self) -> int:
+        return self.accounts["frames"].incomplete
+
+    @property
     def whole(self) -> bool:
         """It was closed, is undamaged, and holds all that was published. Devices' own losses do not count."""
         return not self.faults and not any(
@@ -38,7 +42,13 @@ class Verdict:
     def as_dict(self) -> dict[str, Any]:
         streams = {name: {"stored": a.stored, "lost": dict(a.lost)} for name, a in self.accounts.items()}
         totals = {"bundles": self.bundles, "lost": self.lost, "pulses": self.bundles + self.lost}
-        return {"whole": self.whole, **totals, "streams": streams, "faults": self.faults}
+        return {
+            "whole": self.whole,
+            **totals,
+            "incomplete": self.incomplete,
+            "streams": streams,
+            "faults": self.faults,
+        }
 
 
 def verify(recording: Recording, progress: Progress = silent) -> Verdict:

@@ -92,7 +92,7 @@ class Replay(Closeable):
             place = {"ring": self._rings[camera].name, "slot": slot, "stamp": stamp}
             frames[camera] = msgspec.structs.replace(stored.header.frames[camera], **place)
         self._run = stored.run
-        return msgspec.structs.replace(stored.header, frames=frames)
+        return msgspec.structs.replace(stored.header, frames=frames, absent=stored.absent)
 
     def _publish(self, message: Message) -> None:
         if isinstance(message, Health):

@@ -137,7 +137,9 @@ class Supervisor:
         """Once the take has finished. Raises if it failed."""
         if failure := self.take.outcome:
             raise RecordingError(f"The recording ended early; what came before can be read. {failure}")
-        return RecordingSaved(str(self.folder.absolute()), self.take.bundles, self.take.lost)
+        return RecordingSaved(
+            str(self.folder.absolute()), self.take.bundles, self.take.lost, self.take.incomplete
+        )
 
     def _follow_restart(self) -> None:
         if self.take.newest and self.take.newest.run != self._run:

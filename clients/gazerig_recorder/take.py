@@ -39,6 +39,7 @@ class Take:
         self.writer = writer
         self.bundles = 0
         self.lost = 0
+        self.incomplete = 0
         self.failure: str | None = None
         self.newest: Bundle | None = None
         self._subscriber, self._seconds = subscriber, seconds
@@ -153,6 +154,7 @@ class Take:
                 self._first_bundle_job = self._scribe.submitted_jobs + 1
                 self._stop_ns = min(self._stop_ns, message.sent_ns + 1e9 * (self._seconds or math.inf))
             self.bundles, self.newest = self.bundles + 1, message
+            self.incomplete += bool(message.absent)
         self._keep(self._selection.offer(message))
 
     def _keep(self, keeps: list[Keep]) -> None:

@@ -86,6 +86,7 @@ def test_every_loss_has_its_stage(gappy):
     assert streams["bundle"] == {"stored": 8, "lost": {"transport": 2, "file": 1}}
     assert streams["gaze"] == {"stored": 7, "lost": {"transport": 2, "inference": 1, "file": 1}}
     assert streams["frames"] == {"stored": 23, "lost": {"missed_trigger": 1}}
+    assert verify(gappy).as_dict()["incomplete"] == 1
 
 
 def test_a_marker_stays_text_in_a_spreadsheet(session, tmp_path):

@@ -93,6 +93,12 @@ def record(
                 return
             saved = recorder.record(folder, order, stopping, compress=compress, check_speed=speed_check)
     print(f"Saved {saved.bundles} bundles in {saved.folder}; {saved.lost} lost.")
+    _tell_incomplete(saved.incomplete)
+
+
+def _tell_incomplete(count: int) -> None:
+    if count:
+        print(f"{count} bundles came without a frame from every camera. `gazerig report` gives the reasons.")
 
 
 @app.command()
@@ -111,6 +117,7 @@ def verify(folder: Folder, as_json: Json = False) -> None:
             lost = ", ".join(f"{count} {stage}" for stage, count in account.lost.items())
             print(f"{name:<12}{account.stored:>10}  {lost or '0'}")
         print(*verdict.faults, f"{folder} is {'whole' if verdict.whole else 'not whole'}.", sep="\n")
+        _tell_incomplete(verdict.incomplete)
     raise typer.Exit(0 if verdict.whole else 1)
 
 

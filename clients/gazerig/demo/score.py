@@ -19,7 +19,7 @@ _SAME_PULSE_NS = 2_000_000
 @dataclass(frozen=True)
 class Score:
     bundles: int
-    lost: int
+    lost: int  #: Counts a bundle that lacks any one frame.
     rate_hz: float
     gaze_valid_share: float  #: Of the open-eyed bundles. One with no sample counts as invalid.
     gaze_error_deg: float  #: The mean over every valid sample after the calibration, saccades included.
@@ -48,7 +48,14 @@ def score(recording: Recording) -> Score:
         raise GazerigError(f"The demo got no valid gaze. Its recording is {recording.folder}")
     verdict = verify(recording)
     rate_hz = 1e9 * (len(bundles) - 1) / (bundles[-1].t_ns - bundles[0].t_ns)
-    return Score(verdict.bundles, verdict.lost, rate_hz, fmean(valid), fmean(errors_deg), calibrated_ns)
+    return Score(
+        verdict.bundles,
+        verdict.lost + verdict.incomplete,
+        rate_hz,
+        fmean(valid),
+        fmean(errors_deg),
+        calibrated_ns,
+    )
 
 
 def _angle_deg(a: Vec3, b: Vec3) -> float:

@@ -28,6 +28,7 @@ class RecordingSaved(Record, frozen=True):
     folder: str
     bundles: int
     lost: int
+    incomplete: int = 0  #: Bundles that came without a frame from every camera.
 
 
 class RecorderCommand(Command[Result], frozen=True):
