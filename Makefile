@@ -6,25 +6,30 @@ BIN := .venv/bin
 demo: venv
 	$(BIN)/gazerig demo
 
-test: .venv/.dev
+test: venv .venv/.dev
 	$(BIN)/pytest
 
-test-installs: .venv/.dev
+test-installs: venv .venv/.dev
 	$(BIN)/pytest -m installs
 
-lint: .venv/.dev
+lint: venv .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.peers
+bench: venv .venv/.peers
 	@set -e; for bench in tests/bench/*.py; do echo "== $$bench"; $(BIN)/python $$bench; done
 
 wheel: venv
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
 
-venv: .venv/.installed
+venv: .venv/.installed .venv/.kernels
+
+# Numba's cache does not notice a change to a kernel that is called from another file.
+.venv/.kernels: $(shell grep -rl --include='*.py' -e numba -e '@kernel' clients daemon hw_sim) | .venv/.installed
+	find clients daemon hw_sim -name '*.nb[ic]' -delete
+	touch $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

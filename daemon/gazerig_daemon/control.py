@@ -103,6 +103,8 @@ class Control:
             self._sequencer.wanted = isinstance(command, Start)
             return
         settings: Settings = replace(self._sequencer.settings, **asdict(command))
+        patterns = tuple(tuple(sorted(set(pattern))) for pattern in settings.led_patterns)
+        settings = replace(settings, led_patterns=patterns)
         objections = (
             rules.objection(self._hub.rig, settings),
             *(c.objection(settings) for c in self._cameras),

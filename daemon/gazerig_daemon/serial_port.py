@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import serial
 
-from gazerig_daemon.errors import DeviceError
+from gazerig_daemon.errors import DeviceError, Misconfigured
 
 _ADVICE = {
     errno.ENOENT: "does not exist. Plug the device in, and check its port in the rig file",
@@ -23,8 +23,9 @@ class SerialPort:
         try:
             self._port = serial.Serial(path, baud, timeout=0, exclusive=True)
         except (serial.SerialException, termios.error, OSError) as error:
-            advice = _ADVICE.get(getattr(error, "errno", None) or 0, f"cannot be opened: {error}")
-            raise DeviceError(f"{path} {advice}") from None
+            code = getattr(error, "errno", None) or 0
+            advice = _ADVICE.get(code, f"cannot be opened: {error}")
+            raise (Misconfigured if code == errno.EAGAIN else DeviceError)(f"{path} {advice}") from None
         self._fd = self._port.fileno()
         # FTDI converters hold data for 16 ms unless asked not to. Other ports have no such timer.
         with suppress(ValueError):

@@ -77,7 +77,7 @@ class Daemon:
         self._commands = commands
         self._run_id = publisher.run
         self._notifier = Notifier()
-        self._next_tick_ns = self._next_health_ns = 0
+        self._next_tick_ns = self._next_health_ns = self._reported_bundles = 0
         self._ready_by_ns: int | None = time.monotonic_ns() + _READY_WITHIN_NS
         self._warnings: tuple[str, ...] = ()
 
@@ -168,7 +168,9 @@ class Daemon:
         health = self._health()
         self._hub.publish(health)
         self._notifier.status(_summary(health))
-        self._notifier.progress()
+        if health.state != "running" or health.bundles > self._reported_bundles:
+            self._notifier.progress()
+        self._reported_bundles = health.bundles
         for warning in set(health.warnings) - set(self._warnings):
             log.warning("%s", warning)
         self._warnings = tuple({*self._warnings, *health.warnings})  # Each is logged once.

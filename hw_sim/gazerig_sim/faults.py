@@ -13,6 +13,7 @@ from gazerig_sim.usb import UsbCamera
 Faults = dict[str, Callable[[], object]]
 
 _CAMERA_BOOT_S = 1.0
+_USB_RETURNS_S = 1.0  # On its own USB cable, an IMU takes its port away while it resets.
 
 
 def inject(room: Room, fault: str, device: str, seconds: float) -> None:
@@ -30,6 +31,14 @@ def _for(room: Room, seconds: float, begin: Callable[[], object], end: Callable[
     room.agenda.after(seconds, end)
 
 
+def _setting(room: Room, seconds: float, owner: object, name: str, value: object) -> Callable[[], None]:
+    """A fault that is one attribute, put back afterwards."""
+    usual = getattr(owner, name)
+    return partial(
+        _for, room, seconds, partial(setattr, owner, name, value), partial(setattr, owner, name, usual)
+    )
+
+
 def _of_camera(room: Room, device: UsbCamera, seconds: float) -> Faults:
     def announce(order: int) -> None:
         if device.stream:
@@ -42,6 +51,11 @@ def _of_camera(room: Room, device: UsbCamera, seconds: float) -> Faults:
         "unplug": partial(_for, room, seconds, device.unplug, plug),
         "reboot": partial(_for, room, _CAMERA_BOOT_S, device.unplug, plug),
         "hang": partial(setattr, device, "silent_until_ns", room.agenda.now_ns + round(seconds * 1e9)),
+        "usbfs_full": _setting(room, seconds, device, "usbfs_full", True),
+        "usb2": _setting(
+            room, seconds, device.camera.nodes.transport["DeviceCurrentSpeed"], "value", "HighSpeed"
+        ),
+        "newer_names": device.camera.nodes.use_newer_names,
         "sdk_abort": partial(announce, link.ABORT),
         "sdk_hang": partial(announce, link.HANG),
         **{mishap: partial(device.camera.mishaps.update, [mishap]) for mishap in MISHAPS},
@@ -61,6 +75,7 @@ def _of_serial(
         "unplug": unplug,
         "hang": partial(setattr, line, "mute_until_ns", until_ns),
         "garbage": partial(setattr, line, "noisy_until_ns", until_ns),
+        "bursts": partial(setattr, line, "bursty_until_ns", until_ns),
     }
 
 
@@ -77,7 +92,7 @@ def _of_box(room: Room, seconds: float) -> Faults:
 
 
 def _of_imu(room: Room, name: str, seconds: float) -> Faults:
-    imu, cut = room.imus[name], room.cut_sync_wires
+    imu, line, cut = room.imus[name], room.lines[name], room.cut_sync_wires
 
     def factory_reset() -> None:
         imu.stored = type(imu.stored)()
@@ -92,5 +107,10 @@ def _of_imu(room: Room, name: str, seconds: float) -> Faults:
         "reboot": imu.power_on,
         "factory_reset": factory_reset,
         "stubborn": stubborn,
+        "split": _setting(room, seconds, imu, "splitting", True),
+        "babble": _setting(room, seconds, imu, "babbling", True),
+        "direct_usb": _setting(
+            room, seconds, imu, "on_reset", partial(_for, room, _USB_RETURNS_S, line.unplug, line.plug)
+        ),
         "cut_sync": partial(_for, room, seconds, partial(cut.add, name), partial(cut.discard, name)),
     }

@@ -12,6 +12,7 @@ from gazerig_protocol.runtime import Runtime
 from gazerig_sim.agenda import RealTimeAgenda
 
 _USB_DELAY_NS = (50_000, 400_000)
+_BURST_NS = 16_000_000
 _LOOK_EVERY_S = 0.02
 
 
@@ -25,6 +26,7 @@ class SerialLine:
         self.on_open: Callable[[], None] = lambda: None
         self.mute_until_ns = 0  #: Nothing passes either way until then.
         self.noisy_until_ns = 0
+        self.bursty_until_ns = 0  #: Until then it holds data back, like an FTDI chip at its default.
         self._agenda = agenda
         self._rng = rng
         self._runtime = runtime
@@ -53,7 +55,12 @@ class SerialLine:
     def send(self, data: bytes) -> None:
         if self._open and (garbled := self._carry(data)):
             self._outward_ns = self._arrival_ns(data, self._outward_ns)
-            self._agenda.at(self._outward_ns, lambda: self._write(garbled))
+            held_ns = (
+                -self._outward_ns % _BURST_NS
+                if self._outward_ns // _BURST_NS < self.bursty_until_ns // _BURST_NS
+                else 0
+            )
+            self._agenda.at(self._outward_ns + held_ns, lambda: self._write(garbled))
 
     def _write(self, data: bytes) -> None:
         if self._open and self._master is not None:

@@ -62,6 +62,7 @@ class UsbCamera:
         self.plugged = True
         self.plugging = 0
         self.silent_until_ns = 0
+        self.usbfs_full = False
         self.owner: socket.socket | None = None
         self.stream: Stream | None = None
         self.looped: Buffers | None = None  #: Ready-made pictures, which need no rendering.
@@ -86,6 +87,8 @@ class UsbCamera:
         self.camera.nodes.stream[f"Stream{fate}FrameCount"].value += 1
 
     def begin(self) -> Stream:
+        if self.usbfs_full:
+            raise SdkError("Could not start acquisition", link.IO_ERROR)
         nodes = self.camera.nodes
         manual = nodes.stream["StreamBufferCountMode"].value == "Manual"
         count = nodes.stream["StreamBufferCountManual"].value if manual else 10
@@ -158,6 +161,6 @@ class Usb(Closeable):
             device.owner, device.camera.nodes.acquiring = connection, False
         elif verb == "deinit":
             device.release()
-        elif node := getattr(device.camera.nodes, rest[0]).get(rest[1]):
+        elif node := device.camera.nodes.find(*rest[:2]):
             return node.describe() if verb == "get" else node.write(*rest[1:])
         return None

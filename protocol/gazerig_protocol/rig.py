@@ -35,11 +35,13 @@ def _whole(value: object) -> object:
 
 
 _FROM_TEXT = BeforeValidator(_whole)  # A Literal of numbers does not read text by itself.
+_LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_TITLE = BeforeValidator(lambda value: value.title() if isinstance(value, str) else value)
 Positive = Annotated[float, Field(gt=0)]
 Pixels = Annotated[int, Field(gt=0, le=16384)]
 Point = tuple[float, float, float]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,31}$")]
-Direction = Literal["forward", "back", "left", "right", "up", "down"]
+Direction = Annotated[Literal["forward", "back", "left", "right", "up", "down"], _LOWER]
 
 #: Directions as the subject has them, in the head's axes, which are the rig's when facing the screens.
 DIRECTIONS: dict[str, tuple[float, float, float]] = {
@@ -112,7 +114,7 @@ class Camera(Section):
     lens: Lens
     sensor: Sensor = Sensor()
     roi: Roi | None = None
-    trigger_line: Literal["Line0", "Line2", "Line3"] = "Line0"
+    trigger_line: Annotated[Literal["Line0", "Line2", "Line3"], _TITLE] = "Line0"
 
     @model_validator(mode="after")
     def _check(self) -> "Camera":
@@ -209,7 +211,7 @@ class Mount(Section):
 
 class Imu(Section):
     port: str
-    driver: Literal["xbus", "xsensdeviceapi"] = "xbus"
+    driver: Annotated[Literal["xbus", "xsensdeviceapi"], _LOWER] = "xbus"
     baud: Annotated[Literal[115200, 230400, 460800, 921600], _FROM_TEXT] = 921600
     rate_hz: Annotated[Literal[50, 80, 100, 200, 400], _FROM_TEXT] = 400
     filter_profile: Annotated[int, Field(ge=1, le=255)] = 1
@@ -240,7 +242,7 @@ class Sdk(Section):
 class Rig(Section):
     version: Annotated[Literal[1], _FROM_TEXT]
     name: Name
-    geometry: Literal["drawn", "measured"] = "drawn"
+    geometry: Annotated[Literal["drawn", "measured"], _LOWER] = "drawn"
     subject_mm: Point  #: Midway between the eyes of a well-seated subject.
     acquisition: Acquisition = Acquisition()
     trigger_box: TriggerBox

@@ -1,6 +1,7 @@
 """The real drivers against the simulated devices, with no daemon around them."""
 
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -46,11 +47,11 @@ def readings(driver, count):
 
 def until_it_connects(connect):
     """As the daemon does, since the device may be booting."""
-    for _ in range(5):
+    for _ in range(10):
         try:
             return connect()
         except DeviceError:
-            continue
+            time.sleep(0.5)
     return connect()
 
 
@@ -97,6 +98,17 @@ def test_what_the_camera_cannot_do_is_refused_and_it_is_let_go(setup, changes, c
     with pytest.raises(Misconfigured, match=cause):
         use_camera(SDK, setup.serial, lambda camera: camera.start(replace(setup, **changes)))
     use_camera(SDK, setup.serial, lambda camera: camera.start(setup))
+
+
+def test_a_cramped_or_slow_usb_and_a_newer_model(sim):
+    setup, limits = setup_of(sim.rig.cameras[0], SDK), []
+    sim.inject("usb2", "camera:left", 3600)
+    sim.inject("newer_names", "camera:left")
+    use_camera(SDK, setup.serial, lambda camera: limits.append(camera.start(setup)))
+    assert "HighSpeed" in limits[0].description
+    sim.inject("usbfs_full", "camera:left", 3600)
+    with pytest.raises(DeviceError, match="usbfs has too little memory"):
+        use_camera(SDK, setup.serial, lambda camera: camera.start(setup))
 
 
 def test_a_camera_in_use_is_refused(setup):
@@ -159,12 +171,6 @@ def test_an_imu_fresh_from_the_factory_is_brought_to_our_baud_rate(sim, connect)
         assert readings(driver, 5)[-1].rate_of_turn_rad_s
 
 
-def test_an_imu_that_ignores_us_is_reset(sim):
-    sim.inject("stubborn", "imu")
-    with closing(until_it_connects(lambda: open_imu(sim.rig.imu, sim.rig.sdk, threading.Event()))) as driver:
-        assert readings(driver, 5)[-1].quaternion
-
-
 @pytest.mark.parametrize(
     ("changes", "cause"), [({"filter_profile": 39}, "filter profiles"), ({"baud": 115200}, "cannot carry")]
 )
@@ -196,3 +202,11 @@ def test_gazerigd_imu_prints_a_live_device(sim):
         and all(lines[-1].strip().split(","))
         and process.returncode == 0
     )
+
+
+def test_an_imu_that_ignores_us_is_reset_though_it_babbles_and_its_port_vanishes(sim):
+    sim.inject("stubborn", "imu")
+    sim.inject("direct_usb", "imu", 3600)
+    sim.inject("babble", "imu", 3600)
+    with closing(until_it_connects(lambda: open_imu(sim.rig.imu, sim.rig.sdk, threading.Event()))) as driver:
+        assert readings(driver, 5)[-1].quaternion

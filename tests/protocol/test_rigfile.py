@@ -87,7 +87,13 @@ def test_a_repeat_is_listed_beside_other_faults_of_its_list(load):
 
 @pytest.mark.parametrize(
     "saved",
-    [TEXT.encode("utf-8-sig"), TEXT.encode("utf-16"), TEXT.replace("\n", "\r\n"), "---\n" + TEXT + "\n\n"],
+    [
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.replace(": drawn", ": DRAWN").replace(": up", ": Up"),
+        TEXT.replace("\n", "\r\n"),
+        "---\n" + TEXT + "\n\n",
+    ],
 )
 def test_files_as_editors_save_them(load, saved, reference_rig):
     assert load(saved) == reference_rig

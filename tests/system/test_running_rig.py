@@ -162,6 +162,14 @@ def test_a_cut_sync_wire_is_noticed_and_poses_go_on(live, rig):
     eventually(lambda: not rig.health().warnings)
 
 
+@pytest.mark.parametrize("quirk", ["bursts", "split"])
+def test_samples_keep_their_times_through_bursts_and_split_messages(live, rig, quirk):
+    live.inject(quirk, "imu", 1.5)
+    samples = take((sample for sample in rig.messages(ImuSample) if sample.quaternion), 400)
+    assert np.percentile(np.diff([sample.t_ns for sample in samples]), (5, 95)) == approx(2_500_000, rel=0.01)
+    assert whole(rig, 1) and not rig.health().devices["imu"].counters.get("outages")
+
+
 def test_a_reader_that_is_too_slow_is_told_and_newest_stays_fresh(rig):
     newest = rig.bundles(newest=True)
     old = next(bundle for bundle in newest if bundle.frames)
@@ -204,6 +212,12 @@ def test_a_second_daemon_is_refused_and_the_first_is_undisturbed(live, rig):
         second = live.run("gazerigd", *arguments)
         assert second.returncode == 1 and "already running" in second.stderr
     assert whole(rig, 1)[0].run == run
+
+
+def test_a_second_daemon_is_refused_from_another_runtime_folder_too(live, rig, runtime):
+    second = live.run("gazerigd", "--config", live.rig_file, GAZERIG_RUNTIME_DIR=str(runtime.folder))
+    assert second.returncode == 78 and "a second gazerigd" in second.stderr
+    assert whole(rig, 1)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class Nodes:
             return
         node = self._sdk.CEnumerationPtr(self._writable(names))
         entry = node.GetEntryByName(symbol)
-        if not self._sdk.IsAvailable(entry):
+        if entry is None or not self._sdk.IsAvailable(entry):
             raise Misconfigured(f"the camera's {names} cannot be {symbol}. Check the camera's model")
         node.SetIntValue(entry.GetValue())
         self._confirm(names, symbol, self.choice(names))

@@ -22,7 +22,6 @@ _ADVICE = {
     "[-1005]": "Another program is using it, or this user may not. Run `gazerigd doctor`",
     "[-1010]": "If this happens at start, usbfs has too little memory. Run `gazerigd doctor`",
 }
-_AUTOMATICS = ("ExposureAuto", "GainAuto", "pgrExposureCompensationAuto")
 _RETOUCHING = ("GammaEnabled|GammaEnable", "SharpnessEnabled|SharpeningEnable")
 _MANUAL_RATE = "AcquisitionFrameRateEnabled|AcquisitionFrameRateEnable"
 _STREAM_COUNTERS = ("StreamLostFrameCount", "StreamDroppedFrameCount", "StreamIncompleteFrameCount")
@@ -57,9 +56,9 @@ class Camera:
             nodes.execute("AcquisitionStop")
         nodes.set_choice("TriggerMode", "Off")
         nodes.set_choice("AcquisitionMode", "Continuous")
-        for name in filter(nodes.has, _AUTOMATICS):
+        for name in (*filter(nodes.can_set, ["pgrExposureCompensationAuto"]), "ExposureAuto", "GainAuto"):
             nodes.set_choice(name, "Off")
-        for name in filter(nodes.has, _RETOUCHING):
+        for name in filter(nodes.can_set, _RETOUCHING):
             nodes.set_flag(name, False)
         self._set_format(nodes, setup)
         limits = self._limits(nodes)
@@ -116,14 +115,16 @@ class Camera:
         if nodes.has("VideoMode"):
             nodes.set_choice("VideoMode", "Mode0")
         nodes.set_choice("PixelFormat", "Mono8")
+        # The largest size shrinks with the offset, so the offsets go first and last.
+        nodes.set_whole("OffsetX", 0)
+        nodes.set_whole("OffsetY", 0)
         sensor_px = nodes.whole("WidthMax"), nodes.whole("HeightMax")
         if sensor_px != setup.sensor_px:
             raise Misconfigured(f"its sensor has {list(sensor_px)} pixels. Put that in the rig file's sensor")
         if nodes.has("ChunkModeActive"):  # The image's own id and stamp are all that we need.
             nodes.set_flag("ChunkModeActive", False)
-        # The largest size shrinks with the offset, so the offsets go first and last.
-        names = ("OffsetX", "OffsetY", "Width", "Height", "OffsetX", "OffsetY")
-        for name, value in zip(names, (0, 0, *setup.size_px, *setup.offset_px), strict=True):
+        names = ("Width", "Height", "OffsetX", "OffsetY")
+        for name, value in zip(names, (*setup.size_px, *setup.offset_px), strict=True):
             nodes.set_whole(name, value)
         if nodes.can_set("DeviceLinkThroughputLimit"):  # It ships too low for the full rate.
             nodes.set_whole("DeviceLinkThroughputLimit", nodes.max_whole("DeviceLinkThroughputLimit"))
@@ -131,7 +132,7 @@ class Camera:
 
     def _limits(self, nodes: Nodes) -> Limits:
         # The top rate shows only while the trigger is off and the rate is manual.
-        if nodes.has("AcquisitionFrameRateAuto"):
+        if nodes.can_set("AcquisitionFrameRateAuto"):
             nodes.set_choice("AcquisitionFrameRateAuto", "Off")
         nodes.set_flag(_MANUAL_RATE, True)
         nodes.set_real("ExposureTime", _SHORT_EXPOSURE_US)  # Some models count a long one against the rate.

@@ -15,7 +15,7 @@ _EVERY_MESSAGE = 0xFFFF
 _RESEND_S = 0.1
 _REPLY_S = 1.0
 _PROBE_S = 0.35
-_REBOOT_S = 3.0
+_BOOT_S = 2.5
 _OVERFLOWS = (b"\x29", b"\x2a")  # These concern the data stream, not our request.
 _FULL_READ = 4000
 
@@ -64,7 +64,9 @@ class XbusDriver:
         """Whatever the device sent before it acknowledges is discarded: it may be minutes old."""
         wanted = self._imu.baud
         bauds = [wanted, *(baud for baud in xbus.BAUD_CODES if baud != wanted)]
-        found = next((baud for baud in bauds if self._answers_at(baud, _PROBE_S)), None)
+        # Outwait a boot before resetting: on direct USB a reset removes the port, and we start over.
+        probes = [*((baud, _PROBE_S) for baud in bauds), (wanted, _BOOT_S)]
+        found = next((baud for baud, timeout_s in probes if self._answers_at(baud, timeout_s)), None)
         if found is None:
             # After some power-ups the device streams on and ignores us until it is reset.
             for baud in bauds:
@@ -72,14 +74,13 @@ class XbusDriver:
                 self._port.write(xbus.pack(Mid.RESET))
                 self._stop.wait(0.02)
             found = next(
-                (baud for baud in bauds if self._answers_at(baud, _REBOOT_S if baud == wanted else _PROBE_S)),
-                None,
+                (baud for baud, timeout_s in probes[::-1] if self._answers_at(baud, timeout_s)), None
             )
         if found is not None and found != wanted:
             self._ask(Mid.BAUD, bytes([xbus.BAUD_CODES[wanted]]))
             self._port.write(xbus.pack(Mid.RESET))
             self._stop.wait(0.05)
-            found = wanted if self._answers_at(wanted, _REBOOT_S) else None
+            found = wanted if self._answers_at(wanted, _BOOT_S) else None
         if found is None:
             raise DeviceError(
                 f"nothing on {self._imu.port} answers as an MTi. Check the port, or power-cycle it"

@@ -9,7 +9,7 @@ from gazerig_protocol.rig import Camera
 OUT_OF_RANGE, NO_ACCESS = -2002, -2006
 
 _EXPOSURE_STEP_US = 5.245
-_LINK_MAX_B_S = 384_384_000
+_LINK_MAX_B_S, _USB2_B_S = 384_384_000, 40_000_000
 
 
 class SdkError(Exception):
@@ -69,6 +69,7 @@ class CameraNodes:
 
     def __init__(self, camera: Camera) -> None:
         self.acquiring = False
+        self._renamed: dict[str, str] = {}
         width, height = camera.sensor.size_px
 
         def idle() -> bool:
@@ -149,8 +150,21 @@ class CameraNodes:
     def __getitem__(self, name: str) -> Any:
         return self.device[name].value
 
+    def find(self, node_map: str, name: str) -> Node | None:
+        nodes: dict[str, Node] = getattr(self, node_map)
+        return nodes.get(self._renamed.get(name, name))
+
+    def use_newer_names(self) -> None:
+        """Those of the Blackfly S, which also lacks the Grasshopper3's own automatics."""
+        newer = {"AcquisitionFrameRateEnable": "AcquisitionFrameRateEnabled", "GammaEnable": "GammaEnabled"}
+        gone = (*newer.values(), "AcquisitionFrameRateAuto", "pgrExposureCompensationAuto", "VideoMode")
+        self._renamed = newer | dict.fromkeys(gone, "")
+
     @property
     def readout_ns(self) -> int:
         """The sensor's time for its rows, or the link's for its bytes, whichever is longer."""
-        link_ns = 1e9 * self["Width"] * self["Height"] / self["DeviceLinkThroughputLimit"]
+        usb3 = self.transport["DeviceCurrentSpeed"].value == "SuperSpeed"
+        link_ns = (
+            1e9 * self["Width"] * self["Height"] / (self["DeviceLinkThroughputLimit"] if usb3 else _USB2_B_S)
+        )
         return round(float(max(190_000 + 5330 * self["Height"], link_ns)))

@@ -36,6 +36,7 @@ _LAYOUTS: dict[int, struct.Struct] = {
     )
 }
 _INVALID_MESSAGE, _INVALID_PARAMETER, _DATA_OVERFLOW, _INVALID_PROFILE = b"\x04", b"\x21", b"\x29", b"\x31"
+_LEGACY_DATA = 0x32
 _SEND_LATEST = 8
 _BOOT_S, _WAKE_UP_S = 1.3, 0.5
 _BLIND_SAMPLES = 2  # The first messages lack orientation.
@@ -74,6 +75,9 @@ class Imu:
         self.stored = stored
         self.baud = stored.baud
         self.stubborn = False  #: Streams on and ignores GoToConfig until it is reset, as some do.
+        self.splitting = False  #: Sends a sample's items in two messages, as some do at some rates.
+        self.babbling = False  #: Puts an overflow error and a legacy data message before every reply.
+        self.on_reset: Callable[[], None] = lambda: None
         self._agenda = agenda
         self._rng = rng
         self._sensor = sensor
@@ -110,6 +114,7 @@ class Imu:
             elif mid == Mid.RESET:
                 self._send(mid + 1)
                 self.power_on()
+                self.on_reset()
             elif mid == Mid.GO_TO_CONFIG:
                 self._enter("config")
                 self._send(mid + 1)
@@ -180,6 +185,8 @@ class Imu:
         self._agenda.at(t_ns, lambda: action() if epoch == self._epoch else None)
 
     def _send(self, mid: int, payload: bytes = b"") -> None:
+        if self.babbling and mid != Mid.DATA:
+            self._write(xbus.pack(Mid.ERROR, _DATA_OVERFLOW) + xbus.pack(_LEGACY_DATA, bytes(18)))
         self._write(xbus.pack(mid, payload))
 
     def _wake_up(self) -> None:
@@ -208,30 +215,29 @@ class Imu:
         t_ns = self._clock.when_ns(ticks * mtdata.TICK_NS)
 
         def sample() -> None:
-            payload = self._payload(t_ns, ticks, blind=index < 0)
-            if (len(payload) + 5) * 10 * 10_000 / step_ticks > self.baud:
-                self._send(Mid.ERROR, _DATA_OVERFLOW)
-            else:
-                self._send(Mid.DATA, payload)
+            payloads = self._payloads(t_ns, ticks, blind=index < 0)
+            overflows = sum(len(payload) + 5 for payload in payloads) * 10 * 10_000 / step_ticks > self.baud
+            for payload in payloads:
+                self._send(*(Mid.ERROR, _DATA_OVERFLOW) if overflows else (Mid.DATA, payload))
             self._plan_sample(ticks + step_ticks, step_ticks, index + 1)
 
         self._at(t_ns, sample)
 
-    def _payload(self, t_ns: int, ticks: int, blind: bool) -> bytes:
+    def _payloads(self, t_ns: int, ticks: int, blind: bool) -> list[bytes]:
         status = 0x3 if t_ns > self._settled_ns else 0x1
         while self._edges_ns and self._edges_ns[0] <= t_ns:
             self._edges_ns.popleft()
             status |= mtdata.SYNC_IN_MARKER * (self.stored.sync[:3] == xbus.MARK_RISING_SYNC_IN[:3])
-        self._counter = (self._counter + 1) % mtdata.COUNTER_WRAP
-        measured = self._sensor.measure(t_ns)
-        values = dict(
-            zip(_LAYOUTS, ([self._counter], [ticks % mtdata.TICKS_WRAP], [status], *measured), strict=True)
-        )
-        return b"".join(
-            _LAYOUTS[xdi].pack(xdi, _LAYOUTS[xdi].size - 3, *values[xdi])
-            for xdi in self.stored.outputs
-            if not (blind and xdi == Xdi.QUATERNION)
-        )
+        measured, payloads = self._sensor.measure(t_ns), []
+        without_orientation, without_motion = {Xdi.QUATERNION}, {Xdi.ACCELERATION, Xdi.RATE_OF_TURN}
+        parts = [without_motion, without_orientation] if self.splitting else [set()]
+        for left_out in [without_orientation] if blind else parts:
+            self._counter = (self._counter + 1) % mtdata.COUNTER_WRAP
+            items = ([self._counter], [ticks % mtdata.TICKS_WRAP], [status], *measured)
+            values = dict(zip(_LAYOUTS, items, strict=True))
+            wanted = (xdi for xdi in self.stored.outputs if xdi not in left_out)
+            payloads.append(b"".join(_LAYOUTS[x].pack(x, _LAYOUTS[x].size - 3, *values[x]) for x in wanted))
+        return payloads
 
     def _replay(self, index: int, newest_ticks: int | None) -> None:
         """Keeps the capture's own pace, but not its long gaps."""

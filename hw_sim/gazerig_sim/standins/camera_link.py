@@ -15,3 +15,4 @@ WHOLE, INCOMPLETE = 0, 9  # Spinnaker's image statuses.
 ABORT, HANG = 254, 255  # Orders to misbehave as the real SDK can.
 
 NOT_INITIALIZED, IN_USE, ACCESS_DENIED, TIMEOUT, INVALID_BUFFER = -1002, -1004, -1005, -1011, -1013
+IO_ERROR = -1010
