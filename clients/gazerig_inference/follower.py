@@ -89,7 +89,11 @@ class Follower:
         audit = abs(subject.now_s - self._audited_s) > _AUDIT_EVERY_S
         eyes = _eyes_of(glimpses)
         lone = len(eyes) == 1 < len(self._sides) and (audit or not subject.fresh)
-        if (lone and self._rename(eyes, inputs)) or (not eyes and self._search(inputs)):
+        if lone:
+            moved = self._rename(eyes, inputs) or (audit and self._search(inputs, pair_only=True))
+        else:
+            moved = not eyes and self._search(inputs)
+        if moved:
             glimpses = self._look(inputs)
         if eyes := _eyes_of(glimpses):
             subject.remember(eyes)
@@ -130,7 +134,7 @@ class Follower:
             if glimpse.found:
                 last = subject.last.get(side) if subject.fresh else None
                 glimpse.reason, glimpse.sightings = self._fit(
-                    glimpse.found, inputs, inputs.traits[side], subject.expect(side), last
+                    glimpse.found, inputs, inputs.traits[side], subject.expect(side), subject.head.axes, last
                 )
             elif glimpse.views and subject.held:
                 glimpse.reason = "no_pupil"
@@ -157,10 +161,11 @@ class Follower:
         inputs: _Inputs,
         traits: Vector,
         expected: Vector,
+        head: Matrix,
         last: Sighting | None = None,
     ) -> tuple[str | None, list[Sighting]]:
         """From every view that shows a glint, or else from one alone: another's pupil may be false."""
-        lit, head = [pair for pair in found if len(pair[1].glints)], self._subject.head.axes
+        lit = [pair for pair in found if len(pair[1].glints)]
         reason = "poor_fit" if lit and inputs.channels else "no_glints"
         if expected[RADIUS_SD] < 0.2:
             ratios = [
@@ -183,7 +188,8 @@ class Follower:
         if not eye.pupil:
             return []
         expected = anywhere_near(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), SEATED_SD_MM)
-        return self._fit([found], inputs, traits, expected)[1]
+        head = self._subject.head.axes if self._subject.fresh else _facing(viewpoint.position_mm - near_mm)
+        return self._fit([found], inputs, traits, expected, head)[1]
 
     def _cross_check(self, glimpses: list[Glimpse]) -> None:
         """Strike out what passes as an eye, but not as this subject's."""
@@ -214,7 +220,7 @@ class Follower:
             limit_mm = min(limit_mm, _BEHIND_SUBJECT * nearest_mm)
         return math.dist(camera_mm, eye.centre_mm) > limit_mm
 
-    def _search(self, inputs: _Inputs) -> bool:
+    def _search(self, inputs: _Inputs, *, pair_only: bool = False) -> bool:
         """Place the eyes afresh from the first camera that shows them."""
         subject = self._subject
         if abs(subject.now_s - self._searched_s) < _SEARCH_EVERY_S:
@@ -234,23 +240,22 @@ class Follower:
                 )
             ]
             seen.sort(key=lambda one: one.sd_rad)
-            if seen and (side := self._side_of(seen, inputs)) is not None:
+            if len(seen) == 2 and len(self._sides) == 2 and _are_a_pair(*seen):
+                rightward = np.cross(seen[0].direction, (0, 1, 0))
+                subject.relocate(int((seen[1].centre_mm - seen[0].centre_mm) @ rightward < 0), *seen)
+                return True
+            if seen and not pair_only and (side := self._side_of(seen[0], inputs)) is not None:
                 subject.relocate(side, seen[0])
                 return True
         return False
 
-    def _side_of(self, seen: list[Sighting], inputs: _Inputs) -> int | None:
-        """Which eye the first of these is, if that can be told."""
-        eye, subject = seen[0], self._subject
+    def _side_of(self, eye: Sighting, inputs: _Inputs) -> int | None:
+        """Which eye a lone one is, if that can be told."""
+        subject = self._subject
         if len(self._sides) == 1:
             return self._sides[0]
-        to_other_mm = seen[-1].centre_mm - eye.centre_mm
-        if _APART_MM[0] < (apart_mm := math.hypot(*to_other_mm)) < _APART_MM[1]:
-            side = int(to_other_mm @ np.cross(eye.direction, (0, 1, 0)) < 0)
-            if not (subject.head.aligned and subject.head.measured):
-                subject.head.align(to_other_mm * (1 - 2 * side), 0.05)
-                subject.apart_mm = apart_mm
-            return side
+        if not subject.known:
+            subject.head.face(eye.direction)
         gaps_mm = [math.dist(pivot_mm(eye), old_mm) for old_mm in subject.pivots_mm]
         if subject.held and min(gaps_mm) < _SAME_EYE_MM:
             return gaps_mm.index(min(gaps_mm))
@@ -329,6 +334,26 @@ def warm_up() -> None:
         last = sight([(viewpoint, eye)], traits, Head().axes, expected, (0,), np.zeros((1, 3)), last)
     assert last
     weigh(last, traits)
+
+
+def _are_a_pair(one: Sighting, other: Sighting) -> bool:
+    """A nostril with a spark of light in it can pass for an eye, but not for an eye's partner."""
+    across_mm = other.centre_mm - one.centre_mm
+    apart_mm = math.hypot(*across_mm)
+    return bool(
+        _APART_MM[0] < apart_mm < _APART_MM[1]
+        and abs(across_mm[1]) < 0.6 * apart_mm
+        and abs(across_mm @ one.direction) < 0.85 * apart_mm
+        and math.dist(one.direction, other.direction) < 0.5
+        and 1 / 1.4 < one.pupil_mm / other.pupil_mm < 1.4
+    )
+
+
+def _facing(direction: Vector) -> Matrix:
+    """An upright head. A search must not hang on a belief about the head, which may be the fault."""
+    head = Head()
+    head.face(direction)
+    return head.axes
 
 
 def _eyes_of(glimpses: list[Glimpse]) -> dict[int, Sighting]:

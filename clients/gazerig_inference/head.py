@@ -20,15 +20,9 @@ class Head:
 
     def __init__(self) -> None:
         self.axes: Matrix = np.diag([1.0, 1.0, -1.0])  #: Rows: right, up and forward.
-        self.aligned = False
         self._source: object = None
         self._measured = (0.0, 0.0, 0.0)
         self._yaw = self._pitch = self._roll = self._weight = 0.0
-
-    @property
-    def measured(self) -> bool:
-        """Whether an IMU follows the head."""
-        return self._source is not None
 
     def turn(self, pose: Pose | None) -> None:
         """Follow the IMU to a new bundle. When it comes, goes or is zeroed, the head stays where it was."""
@@ -38,11 +32,17 @@ class Head:
             if source == self._source:
                 self._yaw += yaw - self._measured[0]
                 self._roll += roll - self._measured[2]
-            elif not self.aligned:
+            elif not self._weight:
                 self._roll = roll
             self._pitch, self._measured = pitch, (yaw, pitch, roll)
         if source != self._source:
             self._source, self._weight = source, min(self._weight, 1.0)
+        self._update()
+
+    def face(self, direction: Vector) -> None:
+        """Drop what was learnt, and take the head to face this way until the eyes say better."""
+        self._yaw, self._weight = math.atan2(-direction[0], -direction[2]), 0.0
+        self._roll = self._measured[2] if self._source else 0.0
         self._update()
 
     def align(self, across_mm: Vector, weight: float) -> None:
@@ -53,7 +53,6 @@ class Head:
         self._weight = min(self._weight + weight, _MEMORY if self._source else 2 * weight)
         self._yaw += weight / self._weight * math.remainder(yaw - self._yaw, math.tau)
         self._roll += weight / self._weight * math.remainder(roll - self._roll, math.tau)
-        self.aligned = True
         self._update()
 
     def _update(self) -> None:

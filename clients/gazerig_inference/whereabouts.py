@@ -17,7 +17,8 @@ _HELD_SD_MM, _FRESH_SD_MM = 25.0, 4.5
 _FRESH_S, _HOLD_S = 0.08, 0.6  # A frame or two; a long blink.
 _FROM_NECK_MM = np.array([0.0, 50.0, 85.0])  # Right, up and forward, to the eyes.
 _TO_PUPIL_MM = PIVOT_MM + 3
-_USUAL_APART_MM = 63.0
+_USUAL_APART_MM, _WIDEST_APART_MM, _MISALIGNED_MM = 63.0, 78.0, 35.0
+_IN_ORBIT_COS = math.cos(math.radians(65))  # No eye turns farther, so the head is not where it was thought.
 _SACCADE_RAD_S = 8.0
 _DILATION_MM_S = 0.5
 
@@ -78,8 +79,16 @@ class Whereabouts:
             expected[RADIUS_THEN:SIGHT_THEN] = eye.pupil_mm / 2, sd_mm
         return expected
 
-    def relocate(self, side: int, eye: Sighting) -> None:
+    def relocate(self, side: int, eye: Sighting, partner: Sighting | None = None) -> None:
         """Start afresh from one eye, whose distance one camera has told only roughly."""
+        if not self.known or eye.direction @ self.head.axes[2] < _IN_ORBIT_COS:
+            self.head.face(eye.direction)
+        if partner:
+            across_mm = (partner.centre_mm - eye.centre_mm) * (1 - 2 * side)
+            if not self.known or math.dist(across_mm, self.across_mm) > _MISALIGNED_MM:
+                self.head.face(eye.direction)
+                self.head.align(across_mm, 0.05)
+                self.apart_mm = min(math.hypot(*across_mm), _WIDEST_APART_MM)
         self._put(side, eye)
         self.direction, self.last, self._seen_s = eye.direction, {}, self.now_s - 2 * _FRESH_S
 

@@ -169,6 +169,21 @@ def test_warming_up_leaves_nothing_to_compile():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.parametrize("jump_deg", [70, -140])
+def test_a_wrong_belief_about_the_head_does_not_last(subject, tracker, jump_deg):
+    sitting = subject[0]
+    sitting.look(CENTRE, [tracker])
+    for _ in range(20):
+        sitting.wait(0.06)
+        header, truth = sitting.film()
+        pose = msgspec.structs.replace(header.pose, yaw_deg=header.pose.yaw_deg + jump_deg)
+        gaze = tracker.process(msgspec.structs.replace(header, pose=pose), sitting.frames)
+        if truth.eyes_open:
+            last = gaze, truth
+    assert last[0].left.reason is last[0].right.reason is None
+    assert sitting.error_deg(*last) < 0.6
+
+
 def test_noise_is_no_eye(small_rig):
     sitting, tracker, rng = Sitting(small_rig, 0), Tracker(small_rig), np.random.default_rng(0)
     header, _ = sitting.film()

@@ -19,6 +19,7 @@ from gazerig_inference.eyemodel.sighting import Sighting
 from gazerig_inference.follower import Eyes, Follower, Glimpse
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray
+from gazerig_inference.spotter import Spotter
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.rig import Matrix, Rig, Vector
@@ -42,6 +43,7 @@ class PolynomialModel(Model):
         super().__init__(rig, eyes)
         # Cameras that were never measured cannot tell each other where to look.
         self._followers = [Follower(rig, [camera], eyes) for camera in rig.cameras]
+        self._spotters = [Spotter(camera) for camera in rig.cameras]
         self._traits = average_eyes()
         self._seat_mm = np.array(rig.subject_mm)
         self._mappings: dict[
@@ -57,6 +59,11 @@ class PolynomialModel(Model):
             merged.append(
                 Glimpse(reason, sightings, [view for glimpse in glimpses for view in glimpse.views])
             )
+        if not any(glimpse.views for glimpse in merged):
+            for spotter in (spotter for spotter in self._spotters if spotter.camera in frames):
+                for glimpse, view in zip(merged, spotter.spot(frames[spotter.camera]), strict=False):
+                    glimpse.views.append(view)
+                    glimpse.reason = "no_glints" if view.pupil_px else glimpse.reason
         return merged
 
     def ray(self, side: int, sightings: Sequence[Sighting], *, stale: bool = False) -> Ray | None:
