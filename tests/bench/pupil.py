@@ -75,7 +75,7 @@ def detectors():
         try:
             settings[0](np.zeros((64, 64), np.uint8))
         except ImportError:
-            print(f"{name} is not installed: pip install 'gazerig[peers]'")
+            print(f"{name} is not installed: make bench installs it")
         else:
             found |= {name: partial(prepared, *settings), f"{name}_as_installed": settings[0]}
     return found

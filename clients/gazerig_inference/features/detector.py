@@ -67,18 +67,17 @@ def detect_eye(image: Image) -> Eye:
     left, top, width, height = cv2.boundingRect(image)  # A crop past a frame's edge is padded with zeros.
     if min(height, width) < 8:
         return Eye(box)
-    part, cell_px = frozen(image[top : top + height, left : left + width]), min(width, height) / _CELLS_ACROSS
-    eye = _detect(part, (0, 0, width, height), cell_px, min(width, height) / 3, None)
-    if (
-        eye.confidence < _LEAST_ALONE
-    ):  # With no scale to go by, the cells may have been too small for a glint.
-        again = _detect(part, (0, 0, width, height), cell_px + 1, min(width, height) / 3, None)
-        eye = again if again.confidence > _SURE else eye
-    eye.box = box
-    if eye.pupil and (left or top):
-        eye.pupil = eye.pupil._replace(x=eye.pupil.x + left, y=eye.pupil.y + top)
-        eye.glints[:, :2] += (left, top)
-        eye.edge += (left, top)
+    if (left, top, width, height) != box:  # Treat the padding, and its blurred rim, like a lid.
+        inner = np.s_[top + 1 : top + height - 1, left + 1 : left + width - 1]
+        filled = np.full_like(image, np.percentile(image[inner], 90))
+        filled[inner] = image[inner]
+        image = frozen(filled)
+    cell_px, largest_px = min(image.shape) / _CELLS_ACROSS, min(image.shape) / 3
+    eye = _detect(image, box, cell_px, largest_px, None)
+    # With no scale to go by, the cells may have been too small for a glint.
+    if eye.confidence < _LEAST_ALONE:
+        again = _detect(image, box, cell_px + 1, largest_px, None)
+        return again if again.confidence > _SURE else eye
     return eye
 
 
