@@ -95,7 +95,7 @@ def _on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
     try:
         import distributed
     except ImportError:
-        raise GazerigError("A cluster needs Dask. Install it: pip install 'gazerig[dask]'") from None
+        raise GazerigError("A cluster needs Dask. Install it: pip install '.[dask]'") from None
     try:
         client = distributed.Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:

@@ -4,7 +4,7 @@ import threading
 
 import zmq
 
-from gazerig_protocol.bus import Closeable, Subscriber, bound
+from gazerig_protocol.bus import Audience, Closeable, Subscriber, bound
 from gazerig_protocol.inline import QUEUE_BUNDLES, SOCKET, TOPIC, inline_parts
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.ring import FrameReader
@@ -19,11 +19,11 @@ class InlineServer(Closeable):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__()
         self._runtime = runtime
-        self._prefixes: set[bytes] = set()
         self._stop = threading.Event()
         self._socket = self._resources.enter_context(
             bound(runtime, SOCKET, zmq.XPUB, sndhwm=QUEUE_BUNDLES, maxmsgsize=1024)
         )
+        self._audience = Audience(self._socket, [TOPIC.decode()])
         thread = threading.Thread(target=self._serve, name="inline", daemon=True)
         thread.start()
         self._resources.callback(thread.join)
@@ -43,9 +43,6 @@ class InlineServer(Closeable):
                     self._socket.send_multipart(parts, copy=False)
 
     def _wanted(self, timeout_ms: int) -> bool:
-        """XPUB reports a prefix's first subscriber, and the leaving of its last."""
-        while self._socket.poll(timeout_ms):
-            notice, timeout_ms = self._socket.recv(), 0
-            if notice[:1] in (b"\0", b"\1") and TOPIC.startswith(notice[1:]):
-                (self._prefixes.add if notice[0] else self._prefixes.discard)(notice[1:])
-        return bool(self._prefixes)
+        self._socket.poll(timeout_ms)
+        self._audience.update()
+        return bool(self._audience.topics)

@@ -60,7 +60,7 @@ class Daemon:
         settings = rules.initial(rig)
         pose = HeadPose(rig.imu, rig.platform_imu) if rig.imu else None
         self._bundler = Bundler((camera.name for camera in rig.cameras), pose, rig.simulated)
-        self._hub = hub = Hub(rig, runtime, self._bundler, publisher.publish)
+        self._hub = hub = Hub(rig, runtime, self._bundler, publisher.publish, publisher.wanted)
         self._imus = [
             ImuStation(hub, imu, pose, orientations)
             for imu, orientations in (
@@ -75,7 +75,7 @@ class Daemon:
         self._sequencer = Sequencer(self._bundler, self._box, self._cameras, settings)
         self._control = Control(hub, self._sequencer, self._box, self._cameras, pose, self._describe)
         self._commands = commands
-        self._run_id = publisher.run
+        self._publisher = publisher
         self._notifier = Notifier()
         self._next_tick_ns = self._next_health_ns = self._reported_bundles = 0
         self._ready_by_ns: int | None = time.monotonic_ns() + _READY_WITHIN_NS
@@ -129,6 +129,7 @@ class Daemon:
             self._step(now_ns)
 
     def _tick(self, now_ns: int) -> None:
+        self._publisher.listen()
         for station in self._stations:
             station.tick(now_ns)
         if all(imu.tried for imu in self._imus):
@@ -197,7 +198,7 @@ class Daemon:
         )
 
     def _describe(self) -> Description:
-        return Description(self._run_id, self._hub.rig.model_dump(mode="json"), self._health())
+        return Description(self._publisher.run, self._hub.rig.model_dump(mode="json"), self._health())
 
 
 def _summary(health: Health) -> str:

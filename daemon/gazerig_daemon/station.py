@@ -42,6 +42,7 @@ class Hub:
     runtime: Runtime
     bundler: Bundler
     publish: Callable[[Message], None]
+    wanted: Callable[[type[Message]], bool]
     poller: select.epoll = field(default_factory=select.epoll)
     readers: dict[int, Callable[[], None]] = field(default_factory=dict)
 

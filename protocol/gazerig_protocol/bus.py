@@ -8,7 +8,7 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Generic, Protocol, TypeVar, cast
 
@@ -19,7 +19,7 @@ from gazerig_protocol import codec
 from gazerig_protocol.errors import ProtocolError
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.runtime import Runtime
-from gazerig_protocol.topics import TOPIC_OF
+from gazerig_protocol.topics import TOPIC_OF, TOPICS
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +28,11 @@ STALE_NS = 500_000_000
 RECONNECT_MS = 50
 _GREETING_NS = 4 * RECONNECT_MS * 1_000_000  # Time for waiting subscribers to find a new publisher.
 _LINGER_MS = 200
-_DONT_WAIT, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)  # Enums are slow to pass.
+# Plain integers, since enums are slow to pass.
+_DONT_WAIT, _MORE, _HAS_MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.RCVMORE)
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 
-_send = zmq.backend.Socket.send  # Without the Python wrapper, which doubles its cost.
+_send, _option = zmq.backend.Socket.send, zmq.backend.Socket.get  # Their Python wrappers double the cost.
 
 Socket = zmq.Socket[bytes]
 Kind = TypeVar("Kind", bound=Message, covariant=True)
@@ -98,6 +100,23 @@ def skipped_between(last: Message | None, message: Message) -> int:
     return max(0, message.seq - (last.seq + 1 if last.run == message.run else 0))
 
 
+class Audience:
+    """Which topics have a subscriber. XPUB reports a prefix's first one, and the leaving of its last."""
+
+    def __init__(self, socket: Socket, names: Iterable[str]) -> None:
+        self.topics: set[str] = set()
+        self._socket = socket
+        self._names = {name: name.encode() for name in names}
+        self._prefixes: set[bytes] = set()
+
+    def update(self) -> None:
+        while cast(int, _option(self._socket, _EVENTS)) & _READABLE:
+            notice = self._socket.recv()
+            if notice[:1] in (b"\0", b"\1"):
+                (self._prefixes.add if notice[0] else self._prefixes.discard)(notice[1:])
+            self.topics = {name for name, raw in self._names.items() if raw.startswith(tuple(self._prefixes))}
+
+
 class Publisher(Closeable):
     """The one publisher of a service's topics; a second is refused. Use it from one thread at a time."""
 
@@ -105,11 +124,21 @@ class Publisher(Closeable):
         super().__init__()
         self.run = secrets.token_hex(8)
         self._counts: Counter[str] = Counter()
+        self._unpolled = 0
         self._resources.enter_context(runtime.claim(service))
         self._socket = self._resources.enter_context(
-            bound(runtime, f"{service}.pub", zmq.PUB, sndhwm=QUEUE_MESSAGES)
+            bound(runtime, f"{service}.pub", zmq.XPUB, sndhwm=QUEUE_MESSAGES, maxmsgsize=1024)
         )
+        self._audience = Audience(self._socket, (topic.name for topic in TOPICS))
         time.sleep(_GREETING_NS / 1e9)
+
+    def wanted(self, kind: type[Message]) -> bool:
+        """Whether anyone had subscribed to this type at the last `listen`, for what is dear to make."""
+        return TOPIC_OF[kind].name in self._audience.topics
+
+    def listen(self) -> None:
+        self._unpolled = 0
+        self._audience.update()
 
     def publish(self, message: Message) -> None:
         topic = TOPIC_OF[type(message)].name
@@ -122,6 +151,9 @@ class Publisher(Closeable):
         """Send a message that is already encoded and numbered."""
         _send(self._socket, topic.encode(), _MORE)
         _send(self._socket, payload)
+        self._unpolled += 1
+        if self._unpolled == QUEUE_MESSAGES:  # Or notices of subscribers would pile up for ever.
+            self.listen()
 
 
 class Subscriber(Closeable, Generic[Kind]):

@@ -11,7 +11,9 @@ from gazerig_daemon.timing.imu_clock import ImuClock
 from gazerig_daemon.timing.pose import HeadPose, Orientations
 from gazerig_protocol.messages.acquisition import ImuSample
 from gazerig_protocol.rig import Imu
+from gazerig_protocol.wire.mtdata import Reading
 
+_FRESH_NS = 10_000_000
 _SILENCE_NS = 1_000_000_000
 
 
@@ -53,35 +55,39 @@ class ImuStation(Station[ImuDriver]):
         """Bundles go on without a pose once the newest sample is too old to wait for."""
 
     def read(self, driver: ImuDriver) -> None:
-        publish, is_head = self.hub.publish, self._role == "head"
+        wanted = self.hub.wanted(ImuSample)
         for readings, arrival_ns in driver.read():
             time_bases = self.clock.time_bases
             stamped = self.clock.stamp(readings, arrival_ns)
             if self.clock.time_bases != time_bases:
                 self._pose.forget_zero()
-            for t_ns, (counter, ticks, status, orientation, acceleration, rate_of_turn), missed in stamped:
-                if orientation:
-                    self._orientations.add(t_ns, orientation)
+            for t_ns, reading, missed in stamped:
+                self._heard_ns = arrival_ns
+                if reading.quaternion:
+                    self._orientations.add(t_ns, reading.quaternion)
                 if missed:
                     self.counters["missed_samples"] += missed
-                publish(
-                    ImuSample(
-                        t_ns=t_ns,
-                        imu=self._role,
-                        packet_counter=counter,
-                        sample_time_fine=ticks or 0,
-                        status=status,
-                        quaternion=orientation,
-                        acceleration_m_s2=acceleration,
-                        rate_of_turn_rad_s=rate_of_turn,
-                        pose=self._pose.of(orientation, t_ns) if orientation and is_head else None,
-                        missed=missed,
-                    )
-                )
-                self._heard_ns = arrival_ns
+                if wanted:
+                    self.hub.publish(self._sample(t_ns, reading, missed))
 
     def attend(self, driver: ImuDriver, now_ns: int) -> None:
-        self.read(driver)
+        if now_ns - self._heard_ns > _FRESH_NS:
+            self.read(driver)
         self.counters["skipped_bytes"] = driver.skipped_bytes
         if now_ns - self._heard_ns > _SILENCE_NS:
             raise DeviceError("it stopped sending. Check its cable")
+
+    def _sample(self, t_ns: int, reading: Reading, missed: int) -> ImuSample:
+        counter, ticks, status, orientation, acceleration, rate_of_turn = reading
+        return ImuSample(
+            t_ns=t_ns,
+            imu=self._role,
+            packet_counter=counter,
+            sample_time_fine=ticks or 0,
+            status=status,
+            quaternion=orientation,
+            acceleration_m_s2=acceleration,
+            rate_of_turn_rad_s=rate_of_turn,
+            pose=self._pose.of(orientation, t_ns) if orientation and self._role == "head" else None,
+            missed=missed,
+        )

@@ -10,6 +10,7 @@ import select
 import socket
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgpack
@@ -173,7 +174,7 @@ class CameraPtr:
             os.abort()
         while announcement[0] == link.HANG:
             time.sleep(60)
-        return ImagePtr(stream, *link.ANNOUNCEMENT.unpack(announcement))
+        return ImagePtr(stream, announcement)
 
     def _started(self) -> "_Stream":
         if self._stream is None:
@@ -205,39 +206,39 @@ class _Stream:
 class ImagePtr:
     """Its array is a view of a driver's buffer, which the next frame overwrites once it is released."""
 
-    def __init__(
-        self, stream: _Stream, status: int, buffer: int, picture: int, frame_id: int, stamp: int
-    ) -> None:
+    __slots__ = ("_buffer", "_frame_id", "_picture", "_stamp", "_status", "_stream")
+
+    def __init__(self, stream: _Stream, announcement: bytes) -> None:
         self._stream = stream
-        self._buffer: int | None = buffer
-        self._facts = status, picture, frame_id, stamp
+        self._status, self._buffer, self._picture, self._frame_id, self._stamp = _unpack(announcement)
         stream.lent += 1
 
     def IsIncomplete(self) -> bool:
-        return self._fact(0) != link.WHOLE
+        return self._status != link.WHOLE
 
     def GetImageStatus(self) -> int:
-        return self._fact(0)
+        return self._status
 
     def GetNDArray(self) -> Image:
-        return self._stream.pictures[self._fact(1)]
+        return self._stream.pictures[self._picture]
 
     def GetFrameID(self) -> int:
-        return self._fact(2)
+        return self._frame_id
 
     def GetTimeStamp(self) -> int:
-        return self._fact(3)
+        return self._stamp
 
     def Release(self) -> None:
-        self._stream.flags[self._held()] = 0
+        self._stream.flags[self._buffer] = 0
         self._stream.lent -= 1
-        self._buffer = None
+        self.__class__ = _ReleasedImage
 
-    def _held(self) -> int:
-        if self._buffer is None:
-            raise SpinnakerException("The image was already released", link.INVALID_BUFFER)
-        return self._buffer
 
-    def _fact(self, index: int) -> int:
-        self._held()
-        return self._facts[index]
+class _ReleasedImage(ImagePtr):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        raise SpinnakerException("The image was already released", link.INVALID_BUFFER)
+
+
+_unpack: Callable[[bytes], tuple[int, ...]] = link.ANNOUNCEMENT.unpack
