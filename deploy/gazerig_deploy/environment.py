@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -14,7 +15,12 @@ from gazerig_deploy.system_files import hidden_from_services
 from gazerig_protocol.errors import GazerigError
 
 _VENDOR_MODULES = {"spinnaker_python": "PySpin", "xsensdeviceapi": "xsensdeviceapi"}
-_OUR_MODULES = ("gazerig_daemon.service", "gazerig_inference.service", "gazerig_recorder.service")
+_OUR_MODULES = (
+    "gazerig_daemon.camera.worker",
+    "gazerig_daemon.service",
+    "gazerig_inference.service",
+    "gazerig_recorder.service",
+)
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/opt/python/bin"
 _MINORS = range(14, 9, -1)
 
@@ -92,9 +98,13 @@ def build(venv: Path, python: Path, wanted: Sequence[str]) -> None:
 
 
 def check_imports(venv: Path, wheels: Sequence[Path], user: str | None) -> None:
-    for module in (*_OUR_MODULES, *vendor_modules(wheels)):
-        hint = f"The user {user} cannot import {module}. Install that SDK's system libraries first."
-        run(venv / "bin/python", "-I", "-B", "-c", f"import {module}", user=user, hint=hint)
+    with tempfile.TemporaryDirectory() as home:  # Numba must have somewhere to write, as in the units.
+        if user:
+            shutil.chown(home, user)
+        python = ("env", "-i", f"HOME={home}", f"PATH={_SYSTEM_PATH}", venv / "bin/python", "-B")
+        for module in (*_OUR_MODULES, *vendor_modules(wheels)):
+            hint = f"The service could not import {module}. An SDK needs its system libraries installed."
+            run(*python, "-c", f"import {module}", user=user, hint=hint)
 
 
 def _wheels_minor(wheels: Sequence[Path]) -> int | None:

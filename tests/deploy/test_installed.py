@@ -1,17 +1,29 @@
 """gazerig as a lab gets it: from a wheel or a git URL, outside the checkout. These download packages."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from gazerig_deploy.environment import check_imports
+
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(600)]
 
 CHECKOUT = Path(__file__).parents[2]
 SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+@pytest.fixture
+def folder():
+    """One that another user can enter."""
+    with tempfile.TemporaryDirectory(prefix="gazerig-test-") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 def run(*command, **options):
@@ -32,20 +44,19 @@ def vendors_wheel(folder, source):
     return path
 
 
-def test_a_wheel_from_a_git_url_installs_as_a_service_runs_the_demo_and_is_undone(tmp_path):
-    gazerigd, root = Path(sys.executable).with_name("gazerigd"), tmp_path / "root"
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, f"git+file://{CHECKOUT}")
-    wheels = [*tmp_path.glob("gazerig-*.whl"), vendors_wheel(tmp_path, "import numpy")]
+def test_a_wheel_from_a_git_url_installs_as_a_service_runs_the_demo_and_is_undone(folder):
+    gazerigd, root = Path(sys.executable).with_name("gazerigd"), folder / "root"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, f"git+file://{CHECKOUT}")
+    wheels = [*folder.glob("gazerig-*.whl"), vendors_wheel(folder, "import numpy")]
     run(gazerigd, "install", *wheels, "--root", root, "--data", "/srv/eyes")
     assert "--data /srv/eyes" in (root / "etc/systemd/system/gazerig-recorder.service").read_text()
     assert (root / "srv/eyes").stat().st_mode & 0o7777 == 0o2770
     assert (root / "opt/gazerig/venv/bin/gazerigd").read_text().startswith("#!/opt/gazerig/venv/bin/python")
 
+    check_imports(root / "opt/gazerig/venv", wheels, None if os.geteuid() else "daemon")
     python = root / "opt/gazerig/venv/bin/python"
-    assert run(python, "-c", "import PySpin; print(PySpin.numpy.__version__)", cwd=tmp_path).startswith(
-        "1.26"
-    )
-    summary = json.loads(run(python, "-m", "gazerig", "demo", "--seconds", 12, "--json", cwd=tmp_path))
+    assert run(python, "-c", "import PySpin; print(PySpin.numpy.__version__)", cwd=folder).startswith("1.26")
+    summary = json.loads(run(python, "-m", "gazerig", "demo", "--seconds", 12, "--json", cwd=folder))
     assert summary["bundles"] > 300 and summary["gaze_error_deg"] < 1.5
 
     (root / "srv/eyes/kept").touch()

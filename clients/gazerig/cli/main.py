@@ -37,6 +37,15 @@ def _run(commands: typer.Typer, name: str) -> None:
     except GazerigError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(EXIT_BAD_CONFIGURATION if isinstance(error, RigFileError) else 1)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        step = (
+            "Join the group that owns it"
+            if isinstance(error, PermissionError)
+            else "Check the path and its disk"
+        )
+        sys.exit(f"{name}: Cannot use {error.filename}: {error.strerror}. {step}.")
 
 
 def _log_to_stderr() -> None:
