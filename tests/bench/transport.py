@@ -1,6 +1,6 @@
 """Three 2048 x 2048 cameras at 90 Hz to three subscribers: the real daemon, beside plain pyzmq multipart.
 
-Both sides carry the same rendered frames, and every subscriber sums the same two eye-sized regions of
+Both sides carry the same rendered frames, and every subscriber checksums the same 32,768 pixels of
 each. Our CPU time counts the daemon, its camera processes and the subscribers, so it includes the SDK,
 the IMU, the box and the clock fits. Theirs counts a publisher that already holds the frames and sends
 them without a copy of its own, and the subscribers. The simulator is counted on neither side.
@@ -19,6 +19,7 @@ import msgpack
 import numpy as np
 import psutil
 import zmq
+from zlib_ng.zlib_ng import crc32
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -36,10 +37,8 @@ SPAWN = multiprocessing.get_context("spawn")
 
 
 def read_pixels(frames):
-    """Two regions of 128 x 128 pixels in each frame, eight pixels at a time."""
-    return tuple(
-        int(frame[960:1088].view(np.uint64).reshape(128, 2, -1)[:, :, 48:64].sum()) for frame in frames
-    )
+    """As many pixels of each frame as two eyes cover, in one call so that the harness costs little."""
+    return tuple([crc32(frame[1016:1032]) for frame in frames])
 
 
 def our_bundles(folder, owned):
