@@ -30,8 +30,8 @@ _TARGET_RING_PX = 45
 def draw(recording: Recording, score: Score, path: Path) -> None:
     rig = recording.rig
     gazes = {gaze.pulse: gaze for gaze in recording.messages(Gaze)}
-    figure = Figure(figsize=(12.6, 9), facecolor=_PAPER, layout="constrained")
-    rows = figure.add_gridspec(2, 1, height_ratios=(2.05, 1))
+    figure = Figure(figsize=(12.6, 9.4), facecolor=_PAPER, layout="constrained")
+    rows = figure.add_gridspec(2, 1, height_ratios=(2.2, 1))
     above, below = (figure.add_subfigure(rows[row], facecolor=_PAPER) for row in range(2))
     figure.suptitle(
         f"A simulated subject at {score.rate_hz:.0f} Hz: {score.gaze_error_deg:.2f}° mean error, "
@@ -45,6 +45,7 @@ def draw(recording: Recording, score: Score, path: Path) -> None:
     )
     for axes, camera in zip(above.subplots(1, len(rig.cameras), squeeze=False)[0], rig.cameras, strict=True):
         _frame(axes, f"{camera.name} camera")
+        axes.set_anchor("N")  # The close-ups hang below.
         if best and camera.name in best.frames:
             _draw_camera(axes, best, camera.name, gazes[best.pulse])
     stimuli = [s for s in recording.messages(Stimulus) if s.phase == "targets"]
@@ -89,6 +90,7 @@ def _draw_camera(axes: Axes, bundle: FrameBundle, camera: str, gaze: Gaze) -> No
             Rectangle((x - half, y - 0.7 * half), 2 * half, 1.4 * half, fill=False, color=_INK, lw=0.5)
         )
         close_up = axes.inset_axes((0.505 * place, -0.36, 0.495, 0.35))
+        close_up.set_in_layout(False)
         _frame(close_up, "")
         _show(close_up, pixels)
         close_up.add_patch(Ellipse((x, y), 2 * a, 2 * b, angle=angle_deg, fill=False, color=_GAZE, lw=0.9))
