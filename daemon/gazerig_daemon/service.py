@@ -33,6 +33,7 @@ from gazerig_protocol.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _TICK_NS = 25_000_000
+_ROUND_EVERY_NS = 100_000_000
 _HEALTH_EVERY_NS = 500_000_000
 _READY_WITHIN_NS = 20_000_000_000  # After this, run with the devices that there are.
 _DRAIN_NS = 1_500_000_000
@@ -77,8 +78,9 @@ class Daemon:
         self._commands = commands
         self._publisher = publisher
         self._notifier = Notifier()
-        self._next_tick_ns = self._next_health_ns = self._reported_bundles = 0
+        self._next_tick_ns = self._next_round_ns = self._next_health_ns = self._reported_bundles = 0
         self._ready_by_ns: int | None = time.monotonic_ns() + _READY_WITHIN_NS
+        self._steady = False
         self._warnings: tuple[str, ...] = ()
 
     def run(self, stop: threading.Event) -> None:
@@ -94,7 +96,7 @@ class Daemon:
             # Every pulse that the box issued still gets its bundle.
             deadline_ns = time.monotonic_ns() + _DRAIN_NS
             while time.monotonic_ns() < deadline_ns:
-                self._sequencer.wanted = False
+                self._sequencer.wanted = self._steady = False
                 if self._sequencer.state == "stopped" and self._bundler.idle:
                     break
                 self._turn()
@@ -125,18 +127,28 @@ class Daemon:
             self._take_commands()
         if now_ns >= self._next_tick_ns:
             self._tick(now_ns)
-        elif bundler.needs_rhythm:
+        elif not self._steady and bundler.needs_rhythm:
             self._step(now_ns)
 
     def _tick(self, now_ns: int) -> None:
+        """With each ping of the box. While all is steady, most of them need nothing else."""
+        self._box.tick(now_ns)
+        for imu in self._imus:
+            imu.tick(now_ns)
+        session = self._box.session
+        self._next_tick_ns = session.next_ping_ns if session else now_ns + _TICK_NS
+        if not self._steady or now_ns >= self._next_round_ns:
+            self._next_round_ns = now_ns + _ROUND_EVERY_NS
+            self._make_rounds(now_ns)
+
+    def _make_rounds(self, now_ns: int) -> None:
         self._publisher.listen()
-        for station in self._stations:
-            station.tick(now_ns)
+        for camera in self._cameras:
+            camera.tick(now_ns)
         if all(imu.tried for imu in self._imus):
             self._step(now_ns)
         self._control.tick(now_ns)
-        session = self._box.session
-        self._next_tick_ns = session.next_ping_ns if session else now_ns + _TICK_NS
+        self._steady = self._sequencer.reached and not self._bundler.unidentified
         if self._ready_by_ns:
             self._check_ready(now_ns, self._ready_by_ns)
         if now_ns >= self._next_health_ns:
@@ -149,6 +161,7 @@ class Daemon:
     def _take_commands(self) -> None:
         for request in self._commands.requests():
             self._control.handle(request)
+            self._steady = False
 
     def _sync_edge(self, edge_ns: int) -> None:
         for imu in self._imus:

@@ -79,7 +79,7 @@ class Station(ABC, Generic[Connected]):
 
     @abstractmethod
     def attend(self, driver: Connected, now_ns: int) -> None:
-        """Some forty times a second: do what is due, and raise DeviceError if the device has hung."""
+        """At least ten times a second: do what is due, and raise DeviceError if the device has hung."""
 
     @property
     def tried(self) -> bool:

@@ -205,14 +205,13 @@ class Subscriber(Closeable, Generic[Kind]):
         timeout_ms = -1 if timeout_s is None else max(0, round(timeout_s * 1000))
         if timeout_ms and timeout_ms != self._timeout_ms:
             self.socket.rcvtimeo = self._timeout_ms = timeout_ms
-        # Asking each part whether another follows is far cheaper than `recv_multipart`.
         try:
-            first = last = self.socket.recv(0 if timeout_ms else _DONT_WAIT, copy=False)
+            first = last = self.socket.recv(0 if timeout_ms else _DONT_WAIT)
         except zmq.Again:
             return None
-        while last.more:
-            last = self.socket.recv(copy=False)
-        return first.bytes, last.bytes
+        while _option(self.socket, _HAS_MORE):  # Far cheaper than `recv_multipart`.
+            last = self.socket.recv()
+        return first, last
 
     def _decode(self, name: bytes, payload: bytes) -> Kind | None:
         try:

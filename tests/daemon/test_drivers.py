@@ -78,7 +78,7 @@ def test_a_region_moves_from_wherever_the_last_program_left_it(setup):
             ]
             assert camera._nodes.choice("TriggerOverlap") == "ReadOut"
             assert camera.expose(2000, 9.830001) == pytest.approx((1998.7, 9.83), abs=0.02)
-            assert camera.grab(10, print) is None
+            assert not camera.grab(10, print)
 
         use_camera(SDK, setup.serial, work)
 

@@ -88,6 +88,14 @@ def test_any_payload_is_sane_or_refused(items, tail):
         assert reading.quaternion is None or math.hypot(*reading.quaternion) == pytest.approx(1, abs=0.01)
 
 
+@given(word, long, rotations, st.lists(st.floats(width=32), min_size=6, max_size=6))
+def test_the_usual_message_reads_as_it_would_item_by_item(counter, ticks, rotation, motion):
+    payload = item(0x1020, struct.pack(">H", counter)) + item(0x1060, struct.pack(">I", ticks))
+    payload += item(0xE020, b"\0\x20\0\3") + item(0x2010, rotation.as_quat().astype(">f4").tobytes())
+    payload += item(0x4020, struct.pack(">3f", *motion[:3])) + item(0x8020, struct.pack(">3f", *motion[3:]))
+    assert mtdata.parse(payload) == mtdata.parse(payload + item(0x7010, b""))
+
+
 def test_items_must_fill_the_payload_exactly():
     assert mtdata.parse(item(0x1020, b"\0\1")).packet_counter == 1
     assert mtdata.parse(item(0x1020, b"\0\1") + b"\x10") is None

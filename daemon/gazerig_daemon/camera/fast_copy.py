@@ -17,6 +17,7 @@ from gazerig_protocol.ring import Image
 _intrinsic: Callable[[Any], Callable[..., None]] = intrinsic  # Callers leave out the first argument.
 
 _LINE_BYTES = 64
+_AHEAD_BYTES = 1024
 _STREAMS = 4  # Several at once keep more memory requests in flight.
 
 
@@ -24,6 +25,12 @@ _STREAMS = 4  # Several at once keep more memory requests in flight.
 def _stream_line(typing_context: Any, target: Any, source: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
         pointer = ir.VectorType(ir.IntType(64), _LINE_BYTES // 8).as_pointer()
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        prefetch = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        )
+        ahead = builder.inttoptr(builder.add(addresses[1], ir.IntType(64)(_AHEAD_BYTES)), byte)
+        builder.call(prefetch, [ahead, word(0), word(0), word(1)])  # To read, once only, as data.
         line = builder.load(builder.inttoptr(addresses[1], pointer), align=1)
         store = builder.store(line, builder.inttoptr(addresses[0], pointer), align=_LINE_BYTES)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))

@@ -80,7 +80,7 @@ class Camera:
         nodes = self._nodes
         return nodes.set_real("ExposureTime", exposure_us), nodes.set_real("Gain", gain_db)
 
-    def grab(self, timeout_ms: int, keep: Callable[[Image | None, int, int, int], Value]) -> Value | None:
+    def grab(self, timeout_ms: int, keep: Callable[[Image | None, int, int, int], None]) -> bool:
         """Call `keep(pixels, frame_id, camera_ns, arrival_ns)` with the next frame, if one comes in time.
 
         The pixels are None for an incomplete frame, and are the SDK's again once `keep` returns.
@@ -89,14 +89,15 @@ class Camera:
             image = self._handle.GetNextImage(timeout_ms)
         except self._sdk.SpinnakerException as error:
             if _TIMEOUT in str(error):
-                return None
+                return False
             raise
         try:
             arrival_ns = time.monotonic_ns()
             pixels = None if image.IsIncomplete() else image.GetNDArray()
-            return keep(pixels, image.GetFrameID(), image.GetTimeStamp(), arrival_ns)
+            keep(pixels, image.GetFrameID(), image.GetTimeStamp(), arrival_ns)
         finally:
             image.Release()
+        return True
 
     def counters(self) -> dict[str, int]:
         stream = Nodes(self._sdk, self._handle.GetTLStreamNodeMap())

@@ -14,6 +14,7 @@ from gazerig_protocol.ring import FOLDER, Image, Ring, create_ring
 from gazerig_protocol.runtime import Runtime
 
 _GRAB_TIMEOUT_MS = 50
+_FRAMES_AT_A_TIME = 8  # Between looks for an order, most of which come while the triggers are stopped.
 _COUNTERS_EVERY_S = 2.0
 
 
@@ -32,7 +33,9 @@ class _Stream:
         orders.register(channel.connection, select.POLLIN)
         report_s = 0.0
         while True:
-            camera.grab(_GRAB_TIMEOUT_MS, self._keep)
+            for _ in range(_FRAMES_AT_A_TIME):
+                if not camera.grab(_GRAB_TIMEOUT_MS, self._keep):
+                    break
             if orders.poll(0):
                 self._apply(channel.receive())
             if time.monotonic() > report_s:

@@ -13,7 +13,7 @@ from gazerig_protocol.messages.acquisition import ImuSample
 from gazerig_protocol.rig import Imu
 from gazerig_protocol.wire.mtdata import Reading
 
-_FRESH_NS = 10_000_000
+_FRESH_NS = 15_000_000
 _SILENCE_NS = 1_000_000_000
 
 

@@ -42,6 +42,11 @@ class Reading(NamedTuple):
 
 def parse(payload: bytes) -> Reading | None:
     """None unless the items fill the payload exactly and hold sane values."""
+    if len(payload) == _USUAL.size:
+        v = _USUAL.unpack(payload)
+        sane = 0.99 < math.hypot(*v[7:11]) < 1.01 and math.isfinite(sum(v[12:15] + v[16:]))
+        if sane and (v[0], v[2], v[4], v[6], v[11], v[15]) == _USUAL_HEADS:
+            return Reading(v[1], v[3], v[5], v[7:11], v[12:15], v[16:])
     fields: list[Any] = [None] * 6
     at, end = 0, len(payload)
     try:
@@ -126,6 +131,9 @@ _ORIENTATIONS: Sequence[tuple[Xdi, int, Callable[[Any], Quaternion]]] = (
     (Xdi.ROTATION_MATRIX, 9, _from_columns),
     (Xdi.EULER_ANGLES, 3, _from_euler),
 )
+# What the daemon asks for comes 400 times a second, so it is read in one step.
+_USUAL = struct.Struct(">3sH 3sI 3sI 3s4f 3s3f 3s3f")
+_USUAL_HEADS = tuple(map(bytes.fromhex, ("102002", "106004", "E02004", "201010", "40200C", "80200C")))
 _ITEM_HEAD = struct.Struct(">HB").unpack_from
 
 #: By identifier: the field of `Reading`, its decoder, and whether it beats another source of that field.
