@@ -1,5 +1,6 @@
 """A camera's own process. It copies each frame once, from the SDK's buffer into the ring."""
 
+import os
 import select
 import time
 
@@ -29,6 +30,9 @@ class _Stream:
     def run(self) -> None:
         channel, camera = self._channel, self._camera
         self._apply(channel.receive(flags=0))
+        # All cameras copy on one core. Memory is the limit, so copies side by side finish no sooner, and
+        # cost half as much CPU again. Only this thread is pinned, not those that the SDK has started.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         orders = select.poll()
         orders.register(channel.connection, select.POLLIN)
         report_s = 0.0
