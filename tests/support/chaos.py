@@ -9,8 +9,10 @@ from contextlib import suppress
 
 import psutil
 
+import gazerig
 from gazerig_protocol.bus import Subscriber
 from gazerig_protocol.errors import FrameGone
+from gazerig_protocol.lifecycle import die_with_parent
 from gazerig_protocol.messages.acquisition import Bundle, DeviceEvent
 from gazerig_protocol.ring import FOLDER, FrameReader
 from support.rigs import true_start_ns
@@ -39,8 +41,7 @@ FAULTS = [
 
 
 def _follow(inline):
-    import gazerig
-
+    die_with_parent()
     with gazerig.connect() as rig:
         for bundle in rig.bundles(inline=inline, timeout_s=None):
             with suppress(FrameGone):
