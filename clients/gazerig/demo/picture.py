@@ -31,8 +31,9 @@ def draw(recording: Recording, score: Score, path: Path) -> None:
     rig = recording.rig
     gazes = {gaze.pulse: gaze for gaze in recording.messages(Gaze)}
     figure = Figure(figsize=(12.6, 9.4), facecolor=_PAPER, layout="constrained")
-    rows = figure.add_gridspec(2, 1, height_ratios=(2.2, 1))
-    above, below = (figure.add_subfigure(rows[row], facecolor=_PAPER) for row in range(2))
+    rows = figure.add_gridspec(3, 1, height_ratios=(3, 1, 2))
+    above, between, below = (figure.add_subfigure(rows[row], facecolor=_PAPER) for row in range(3))
+    close_ups = between.subplots(1, 2 * len(rig.cameras), squeeze=False).reshape(-1, 2)
     figure.suptitle(
         f"A simulated subject at {score.rate_hz:.0f} Hz: {score.gaze_error_deg:.2f}° mean error, "
         f"{score.gaze_valid_share:.0%} valid, {score.lost} of {score.bundles} bundles lost",
@@ -43,11 +44,14 @@ def draw(recording: Recording, score: Score, path: Path) -> None:
     best = max(
         captures, key=lambda bundle: sum(bool(v.pupil_px) for v in _views(gazes[bundle.pulse])), default=None
     )
-    for axes, camera in zip(above.subplots(1, len(rig.cameras), squeeze=False)[0], rig.cameras, strict=True):
+    views = above.subplots(1, len(rig.cameras), squeeze=False)[0]
+    for axes, pair, camera in zip(views, close_ups, rig.cameras, strict=True):
         _frame(axes, f"{camera.name} camera")
-        axes.set_anchor("N")  # The close-ups hang below.
+        for close_up, anchor in zip(pair, "EW", strict=True):
+            close_up.set(anchor=anchor)
+            close_up.set_axis_off()
         if best and camera.name in best.frames:
-            _draw_camera(axes, best, camera.name, gazes[best.pulse])
+            _draw_camera(axes, list(pair), best, camera.name, gazes[best.pulse])
     stimuli = [s for s in recording.messages(Stimulus) if s.phase == "targets"]
     followed = [gaze for gaze in gazes.values() if stimuli and gaze.t_ns > stimuli[0].t_ns]
     for axes, screen in zip(below.subplots(1, len(rig.screens), squeeze=False)[0], rig.screens, strict=True):
@@ -78,20 +82,17 @@ def _show(axes: Axes, pixels: Image) -> None:
     axes.imshow(pixels, cmap="gray", norm=PowerNorm(0.7, 0, 255))
 
 
-def _draw_camera(axes: Axes, bundle: FrameBundle, camera: str, gaze: Gaze) -> None:
+def _draw_camera(axes: Axes, close_ups: list[Axes], bundle: FrameBundle, camera: str, gaze: Gaze) -> None:
     pixels = bundle.frames[camera]
     _show(axes, pixels)
     seen = [
         (view.pupil_px, view.glints_px) for view in _views(gaze) if view.camera == camera and view.pupil_px
     ]
-    for place, ((x, y, a, b, angle_deg), glints) in enumerate(seen):
+    for close_up, ((x, y, a, b, angle_deg), glints) in zip(close_ups, seen, strict=False):
         half = _CLOSE_UP_SHARE * pixels.shape[1]
         axes.add_patch(
             Rectangle((x - half, y - 0.7 * half), 2 * half, 1.4 * half, fill=False, color=_INK, lw=0.5)
         )
-        close_up = axes.inset_axes((0.505 * place, -0.36, 0.495, 0.35))
-        close_up.set_in_layout(False)
-        _frame(close_up, "")
         _show(close_up, pixels)
         close_up.add_patch(Ellipse((x, y), 2 * a, 2 * b, angle=angle_deg, fill=False, color=_GAZE, lw=0.9))
         for glint in glints:
