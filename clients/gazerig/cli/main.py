@@ -6,15 +6,16 @@ import sys
 
 import typer
 
-from gazerig.cli import bridge, daemon, demo, eyes, gaze, recordings, rig, sim, stimulus
+from gazerig.cli import acuity, bridge, console, daemon, demo, eyes, gaze, recordings, rig, sim, stimulus
 from gazerig_protocol.errors import GazerigError, RigFileError
 
 EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
 
 app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True, add_completion=False)
-for area in (demo, rig, recordings, gaze, eyes):
+for area in (demo, rig, console, recordings, gaze, eyes):
     app.add_typer(area.app)
 app.add_typer(stimulus.app, name="stimulus")
+app.add_typer(acuity.app, name="acuity")
 app.add_typer(sim.app, name="sim")
 app.add_typer(rig.control, name="control")
 app.add_typer(bridge.app, name="bridge")

@@ -1,0 +1,5 @@
+"""`gazerig console`: the operator's page."""
+
+import typer
+
+app = typer.Typer()
