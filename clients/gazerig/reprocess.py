@@ -21,7 +21,8 @@ from gazerig_dataset.accounts import TRANSPORT
 from gazerig_dataset.manifest import MANIFEST_FILE, Loss
 from gazerig_dataset.progress import Progress, silent, tracked
 from gazerig_dataset.stored_frames import StoredBundle
-from gazerig_inference.tracker import Tracker
+from gazerig_inference.catalogue import open_tracker
+from gazerig_inference.tracking import BaseTracker
 from gazerig_protocol.errors import GazerigError, Refused
 from gazerig_protocol.lifecycle import die_with_parent
 from gazerig_protocol.messages.acquisition import Bundle, Subject
@@ -118,7 +119,7 @@ def run(job: Job, progress: Progress = silent) -> Outcome:
         if not source.frame_shelf.segments:
             raise RecordingError("It holds no pictures, so there is nothing to track.")
         tracker, draft = (
-            Tracker(job.rig or source.rig, job.model),
+            open_tracker(job.rig or source.rig, job.model),
             job.out.with_name(f".{job.out.name}.partial"),
         )
         shutil.rmtree(draft, ignore_errors=True)
@@ -141,7 +142,7 @@ def _manifest(source: Recording, job: Job) -> Manifest:
     return Manifest.new(rig, "none", source=f"reprocessed from {job.source.name}, {job.model} model", **known)
 
 
-def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progress: Progress) -> str:
+def _track(source: Recording, tracker: BaseTracker, writer: RecordingWriter, progress: Progress) -> str:
     counts: Counter[type] = Counter()
 
     def add(*messages: Message) -> None:
@@ -168,7 +169,7 @@ def _track(source: Recording, tracker: Tracker, writer: RecordingWriter, progres
     return f"{source.count(Bundle)} bundles, {valid} with valid gaze, {calibrated} of them calibrated"
 
 
-def _repeat(tracker: Tracker, recorded: Calibration, *, same_rig: bool) -> Calibration | None:
+def _repeat(tracker: BaseTracker, recorded: Calibration, *, same_rig: bool) -> Calibration | None:
     """Do a calibration or check again from its looks. If their frames are not there, use its parameters."""
     result = None
     with suppress(Refused):

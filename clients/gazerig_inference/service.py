@@ -9,9 +9,10 @@ import cv2
 import msgspec
 import zmq
 
+from gazerig_inference.catalogue import open_tracker
 from gazerig_inference.follower import Eyes, warm_up
 from gazerig_inference.store import Store
-from gazerig_inference.tracker import Tracker
+from gazerig_inference.tracking import BaseTracker
 from gazerig_protocol.bus import Publisher, Subscriber
 from gazerig_protocol.commands import Commander, CommandServer
 from gazerig_protocol.errors import FrameGone, GazerigError, NoAnswer
@@ -36,7 +37,7 @@ class Service:
         self._publisher, self._commander, self._store = publisher, commander, store
         self._model, self._eyes = model, eyes
         self._reader = FrameReader()
-        self._tracker: Tracker | None = None
+        self._tracker: BaseTracker | None = None
         self._run = ""
         self._fault: str | None = None
 
@@ -71,17 +72,17 @@ class Service:
             case messages.DriftCheck(look):
                 return self._announce(tracker, tracker.drift_check(look))
             case messages.LoadCalibration():
-                saved = self._store.load(tracker.rig.name, self._model, tracker.subject)
+                saved = self._store.load(tracker.rig.name, tracker.model_name, tracker.subject)
                 loaded = msgspec.structs.replace(saved, t_ns=time.monotonic_ns(), looks=())
                 tracker.apply(loaded)
                 self._publisher.publish(loaded)
                 return loaded
-            case messages.SwitchModel(model) if model != self._model:
-                self._tracker, self._model = Tracker(tracker.rig, model, self._eyes), model
+            case messages.SwitchModel(model) if model != tracker.model_name:
+                self._tracker, self._model = open_tracker(tracker.rig, model, self._eyes), model
                 self._tracker.new_subject(tracker.subject)
         return None
 
-    def _meet_daemon(self, run: str) -> Tracker | None:
+    def _meet_daemon(self, run: str) -> BaseTracker | None:
         """A calibration outlives the daemon's restart, unless the rig or the subject has changed."""
         try:
             description = self._commander.call(Describe(), timeout_s=1.0)
@@ -90,14 +91,14 @@ class Service:
             return self._tracker
         rig, subject = parse_rig(description.rig), description.health.subject
         if self._tracker is None or self._tracker.rig != rig:
-            self._tracker = Tracker(rig, self._model, self._eyes)
-            log.info("Tracking on rig %s with the %s model.", rig.name, self._model)
+            self._tracker = open_tracker(rig, self._model, self._eyes)
+            log.info("Tracking on rig %s with the %s model.", rig.name, self._tracker.model_name)
         if subject and subject != self._tracker.subject:
             self._tracker.new_subject(subject)
         self._run = run
         return self._tracker
 
-    def _track(self, tracker: Tracker, bundle: Bundle) -> Gaze:
+    def _track(self, tracker: BaseTracker, bundle: Bundle) -> Gaze:
         if time.monotonic_ns() - bundle.sent_ns > BACKLOG_NS:
             return tracker.skip(bundle, "inference_behind")
         try:
@@ -106,7 +107,7 @@ class Service:
             return tracker.skip(bundle, "frame_overwritten")
         return tracker.process(bundle, frames, lambda: all(map(self._reader.intact, bundle.frames.values())))
 
-    def _announce(self, tracker: Tracker, outcome: Calibration) -> Calibration:
+    def _announce(self, tracker: BaseTracker, outcome: Calibration) -> Calibration:
         if tracker.subject and outcome in tracker.calibrations.values():
             try:
                 self._store.save(tracker.rig.name, tracker.calibrations.values())

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from gazerig_inference.calibration import History, judge, measure
 from gazerig_inference.events import Event, EventDetector
@@ -12,30 +12,26 @@ from gazerig_inference.follower import Eyes, Glimpse
 from gazerig_inference.models import MODELS
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray, angle_deg, plain, unit
+from gazerig_inference.tracking import BaseTracker, Kind
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.gaze import Calibration, EyeEvent, EyeGaze, Gaze, Look, PointError
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.ring import Image
 
-Kind = Literal["calibration", "validation", "drift_check"]
 _HALF_CONFIDENCE_RAD = math.radians(0.5)
 _SURER = 1.4  # Of two eyes that disagree, one with this much less error is believed.
 _DISAGREEMENT_DEG = {False: 14.0, True: 5.0}  # Between the eyes, uncalibrated and calibrated.
 
 
-class Tracker:
+class Tracker(BaseTracker):
     def __init__(self, rig: Rig, model: str = "geometric", eyes: Eyes = "both") -> None:
-        if model not in MODELS:
-            raise Refused(f"There is no gaze model {model[:40]!r}. Choose from {', '.join(MODELS)}.")
-        self.rig, self.model_name, self._eyes = rig, model, eyes
+        super().__init__(rig, model)
+        self._eyes = eyes
         self.new_subject("")
 
     def new_subject(self, name: str) -> None:
-        """Forget all about the last one."""
-        self.subject = name
-        #: The calibration in force, then its latest validation and drift check.
-        self.calibrations: dict[Kind, Calibration] = {}
+        super().new_subject(name)
         self._model = MODELS[self.model_name](self.rig, self._eyes)
         self._history = History()
         self._detector = EventDetector()
@@ -45,13 +41,15 @@ class Tracker:
 
     @property
     def fault(self) -> str | None:
-        """Why every sample is invalid, if the rig itself is at fault."""
         return self._model.fault
+
+    @property
+    def calibrated(self) -> bool:
+        return self._model.calibrated
 
     def process(
         self, header: Bundle, frames: Mapping[str, Image], intact: Callable[[], bool] = lambda: True
     ) -> Gaze:
-        """One sample. Pass `intact` with borrowed frames: it is asked once the pixels have been read."""
         model, self._t_ns = self._model, header.t_ns
         glimpses = model.observe(header, frames)
         if not intact():
@@ -64,7 +62,7 @@ class Tracker:
         valid = [ray for ray in rays if ray]
         if not valid:
             reason = right.reason if left.reason in ("no_eye", "no_pupil") and right.views else left.reason
-            return self._sample(header, "eyes_closed" if reason == "no_pupil" else reason, None, left, right)
+            return self.invalid(header, "eyes_closed" if reason == "no_pupil" else reason, left, right)
         both = model.screens.combine(valid)
         if len(valid) == 2:
             regard_mm = model.screens.regard_mm(both)
@@ -74,26 +72,25 @@ class Tracker:
             if apart_deg > limit_deg / 2 and max(ray.sd_rad for ray in valid) > _SURER * surer.sd_rad:
                 both, rays = surer, [ray if ray is surer else None for ray in rays]
             elif apart_deg > limit_deg:
-                return self._sample(header, "eyes_disagree", None, left, right)
+                return self.invalid(header, "eyes_disagree", left, right)
         both = self._from_between(both, rays, glimpses)
         self._origin_mm = both.origin_mm
-        return self._sample(header, None, both, left, right)
-
-    def skip(self, header: Bundle, reason: str) -> Gaze:
-        """The invalid sample that stands for a bundle whose frames were not used."""
-        return self._sample(header, reason, None, EyeGaze(reason), EyeGaze(reason))
+        return replace(
+            self.invalid(header, None, left, right),
+            point=model.screens.hit(both.origin_mm, both.direction),
+            origin_mm=plain(both.origin_mm),
+            direction=plain(both.direction),
+            confidence=_confidence(both),
+        )
 
     def events(self, gaze: Gaze) -> list[EyeEvent]:
-        """What starts or ends with this sample. Pass every sample, in order."""
         closed = gaze.reason == "eyes_closed"
         return self._located(self._detector.push(gaze.t_ns, gaze.direction, eyes_closed=closed))
 
     def finish(self) -> list[EyeEvent]:
-        """End the event in progress, before a new subject or at the end of a recording."""
         return self._located(self._detector.finish())
 
     def calibrate(self, looks: Sequence[Look]) -> Calibration:
-        """Fit the subject. A calibration that is not accepted changes nothing."""
         held = self._held(looks, keep=True)
         usable = [one for one in held if one.samples]
         if not usable:
@@ -114,11 +111,9 @@ class Tracker:
         return self._check("validation", looks)
 
     def drift_check(self, look: Look) -> Calibration:
-        """Measure the error at one target. Nothing is corrected: drift in a 3D model has a cause to find."""
         return self._check("drift_check", [look])
 
     def apply(self, calibration: Calibration) -> None:
-        """Put an accepted calibration in force, such as one from a recording."""
         if (
             calibration.kind != "calibration"
             or not calibration.accepted
@@ -215,24 +210,6 @@ class Tracker:
             glimpse.sightings[0].pupil_mm,
             _confidence(ray),
             tuple(glimpse.views),
-        )
-
-    def _sample(
-        self, header: Bundle, reason: str | None, ray: Ray | None, left: EyeGaze, right: EyeGaze
-    ) -> Gaze:
-        return Gaze(
-            t_ns=header.t_ns,
-            bundle_run=header.run,
-            pulse=header.pulse,
-            model=self.model_name,
-            calibrated=self._model.calibrated,
-            reason=reason,
-            point=self._model.screens.hit(ray.origin_mm, ray.direction) if ray else None,
-            origin_mm=plain(ray.origin_mm) if ray else None,
-            direction=plain(ray.direction) if ray else None,
-            confidence=_confidence(ray) if ray else 0.0,
-            left=left,
-            right=right,
         )
 
 

@@ -6,17 +6,13 @@ from typing import Annotated
 
 import typer
 
+from gazerig.cli.options import MODEL_HELP, Model
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.messages.gaze import Calibration, CurrentCalibrations, LoadCalibration, SwitchModel
 from gazerig_protocol.runtime import Runtime
 
 app = typer.Typer()
-
-
-class ModelName(str, Enum):
-    geometric = "geometric"
-    polynomial = "polynomial"
 
 
 class Eyes(str, Enum):
@@ -27,10 +23,7 @@ class Eyes(str, Enum):
 
 @app.command()
 def infer(
-    model: Annotated[
-        ModelName,
-        typer.Option(case_sensitive=False, help="geometric needs a measured rig; polynomial, a calibration."),
-    ] = ModelName.geometric,
+    model: Model = "geometric",
     eyes: Annotated[
         Eyes, typer.Option(case_sensitive=False, help="The open eye of a patched subject.")
     ] = Eyes.both,
@@ -39,18 +32,19 @@ def infer(
     ] = None,
 ) -> None:
     """Find the eyes in every bundle, and publish gaze, fixations, saccades and blinks."""
+    from gazerig_inference.catalogue import locate
     from gazerig_inference.service import serve
     from gazerig_inference.store import Store, default_folder
 
-    serve(Runtime.find(), Store(calibrations or default_folder()), model.value, eyes.value)
+    serve(Runtime.find(), Store(calibrations or default_folder()), locate(model), eyes.value)
 
 
 @app.command("model")
-def switch_model(name: Annotated[ModelName, typer.Argument(case_sensitive=False)]) -> None:
+def switch_model(name: Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help=MODEL_HELP)]) -> None:
     """Switch the running inference to another gaze model, which starts uncalibrated."""
     with Commander(Runtime.find()) as commander:
-        commander.call(SwitchModel(name.value))
-    typer.echo(f"Gaze now comes from the {name.value} model.")
+        commander.call(SwitchModel(str(Path(name).resolve()) if Path(name).is_file() else name))
+    typer.echo(f"Gaze now comes from the {name} model.")
 
 
 @app.command()

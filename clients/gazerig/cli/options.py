@@ -14,6 +14,10 @@ Config = Annotated[
     Path | None,
     typer.Option(metavar="RIG.yaml", help="A rig file, or `reference` or `infant` for a shipped one."),
 ]
+MODEL_HELP = (
+    "`geometric` needs a measured rig and `polynomial` a calibration. Or a file from `gazerig train`."
+)
+Model = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help=MODEL_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated subject.")]
 

@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.gaze import ModelName
-from gazerig.cli.options import Config, Json, load_config
+from gazerig.cli.options import Config, Json, Model, load_config
 from gazerig.cli.progress import progress_bar
 from gazerig_protocol.errors import GazerigError
 
@@ -191,15 +190,16 @@ def replay(
 def reprocess(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Recordings, or folders of them.")],
     out: Annotated[Path, typer.Option(help="Where the results go. Give it again to resume.")],
-    model: Annotated[ModelName, typer.Option(case_sensitive=False)] = ModelName.geometric,
+    model: Model = "geometric",
     config: Config = None,
     workers: Annotated[int | None, typer.Option(min=1, help="All cores if left out.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler that sees the same files.")] = None,
 ) -> None:
     """Run a gaze model over recordings again. The originals are only read."""
     from gazerig.reprocess import plan, run_all
+    from gazerig_inference.catalogue import locate
 
-    jobs, failures = plan(folders, out, model.value, load_config(config) if config else None), 0
+    jobs, failures = plan(folders, out, locate(model), load_config(config) if config else None), 0
     with progress_bar() as progress:
         for outcome in run_all(jobs, workers=workers, scheduler=scheduler, progress=progress):
             failures += outcome.failed

@@ -1,0 +1,25 @@
+"""What `--model` can name."""
+
+from pathlib import Path
+
+from gazerig_inference.follower import Eyes
+from gazerig_inference.models import MODELS
+from gazerig_inference.tracker import Tracker
+from gazerig_inference.tracking import BaseTracker
+from gazerig_protocol.errors import Refused
+from gazerig_protocol.rig import Rig
+
+
+def locate(model: str) -> str:
+    """A model's name, or its file's whole path."""
+    if model.lower() in MODELS:
+        return model.lower()
+    if model.isprintable() and len(model) < 256 and Path(model).is_file():
+        return str(Path(model).resolve())
+    raise Refused(
+        f"There is no gaze model {model[:256]!r}. Choose from {', '.join(MODELS)}, or give a model's file."
+    )
+
+
+def open_tracker(rig: Rig, model: str, eyes: Eyes = "both") -> BaseTracker:
+    return Tracker(rig, locate(model), eyes)
