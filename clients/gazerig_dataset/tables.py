@@ -13,7 +13,7 @@ from gazerig_dataset.shelf import FOREVER_NS
 from gazerig_protocol.messages.acquisition import Bundle, ImuSample, Marker, Pose, Trigger
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.messages.gaze import EyeEvent, EyeGaze, Gaze, ScreenPoint
-from gazerig_protocol.messages.stimulus import Stimulus
+from gazerig_protocol.messages.stimulus import Onset, Stimulus
 
 BATCH_ROWS = 4096
 
@@ -149,6 +149,11 @@ TABLES = {
         Stimulus,
         [("phase", _TEXT), *_POINT, *_reals("radius_px", "background")],
         lambda shown: (shown.phase, *_point(shown.target), shown.radius_px, shown.background),
+    ),
+    "onsets": Table(
+        Onset,
+        [("stimulus_ns", _INT), ("lag_ns", _INT), ("missed_flips", _INT)],
+        lambda onset: (onset.stimulus_ns, onset.lag_ns, onset.missed_flips),
     ),
     "imu": Table(
         ImuSample,

@@ -90,6 +90,6 @@ def _looks(rig: Rig, phase: str, plan: Plan) -> Script[list[Look]]:
         seconds = targets.look_seconds(looks[-1].target if looks else None, target)
         view = targets.target_view(rig, phase, target, background)
         shown = yield from show(view, seconds + (PUPIL_S if background != lit else 0))
-        looks.append(Look(target, *shown))
+        looks.append(Look(target, shown.onset_ns, shown.end_ns))
         lit = background
     return looks

@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pygame
 from pygame._sdl2.video import Renderer, Texture
@@ -22,6 +22,7 @@ from gazerig_stimulus.script import StimulusError, View
 log = logging.getLogger(__name__)
 
 Mode = Literal["screens", "window", "offscreen"]
+Key = Literal["press", "pause", "abort"]
 
 PREVIEW_PX = (1440, 600)
 CURSOR_RADIUS_PX = 30
@@ -29,6 +30,13 @@ _GAP_PX = 6
 _SMALLEST_RADIUS_PX = 5
 _TIMED_FLIPS = 16
 _SETTLE_S = 3.0
+_KEYS: dict[int, Key] = {
+    pygame.K_SPACE: "press",
+    pygame.K_RETURN: "press",
+    pygame.K_KP_ENTER: "press",
+    pygame.K_p: "pause",
+    pygame.K_ESCAPE: "abort",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,20 @@ class Pane:
     scale: float = 1.0
 
 
+class Patch(NamedTuple):
+    """The square under the photodiode."""
+
+    screen: str
+    corner: str
+    size_px: int
+    white: bool
+
+
+class Flips(NamedTuple):
+    first_ns: int  #: The target's, if its window changed.
+    patch_ns: int | None
+
+
 class Canvas:
     """One window."""
 
@@ -50,10 +72,10 @@ class Canvas:
         self.drawn: object = None
         self._texture = functools.cache(self._make_texture)
 
-    def shows(self, point: ScreenPoint | None) -> bool:
+    def shows(self, point: ScreenPoint | Patch | None) -> bool:
         return point is not None and any(pane.screen == point.screen for pane in self.panes)
 
-    def draw(self, view: View, cursor: ScreenPoint | None) -> None:
+    def draw(self, view: View, cursor: ScreenPoint | None = None, patch: Patch | None = None) -> None:
         self.renderer.set_viewport(None)
         self.renderer.draw_color = pygame.Color("black")
         self.renderer.clear()
@@ -64,7 +86,12 @@ class Canvas:
             if view.labels:
                 text = self._texture(sprites.label, pane.label, pane.area.height // 6)
                 text.draw(dstrect=text.get_rect(center=(pane.area.width // 2, pane.area.height // 2)))
-            self._stamp(pane, sprites.target, view.target, view.radius_px)
+            if view.prompt and view.target and view.target.screen == pane.screen:
+                text = self._texture(sprites.label, view.prompt, max(pane.area.height // 24, 14))
+                text.draw(dstrect=text.get_rect(center=(pane.area.width // 2, pane.area.height * 2 // 3)))
+            self._stamp(pane, sprites.circle if view.press else sprites.target, view.target, view.radius_px)
+            if patch and patch.screen == pane.screen:
+                self._draw_patch(pane, patch)
             self._stamp(
                 pane, sprites.cursor, cursor, max(CURSOR_RADIUS_PX, 2 * _SMALLEST_RADIUS_PX / pane.scale)
             )
@@ -89,6 +116,12 @@ class Canvas:
             radius = max(_SMALLEST_RADIUS_PX, round(radius_px * pane.scale))
             x, y = (round(px * pane.scale) - radius for px in (point.x_px, point.y_px))
             self._texture(sprite, radius).draw(dstrect=(x, y, 2 * radius + 1, 2 * radius + 1))
+
+    def _draw_patch(self, pane: Pane, patch: Patch) -> None:
+        square, corner = pygame.Rect(0, 0, *[patch.size_px * pane.scale] * 2), patch.corner.replace("-", "")
+        setattr(square, corner, getattr(pygame.Rect((0, 0), pane.area.size), corner))
+        self.renderer.draw_color = pygame.Color("white" if patch.white else "black")
+        self.renderer.fill_rect(square)
 
     def _make_texture(self, sprite: Callable[..., pygame.Surface], *arguments: object) -> Texture:
         return Texture.from_surface(self.renderer, sprite(*arguments))
@@ -115,25 +148,32 @@ class Display(Closeable):
         pygame.font.init()
         self._resources.callback(pygame.quit)
 
-    def present(self, view: View, cursor: ScreenPoint | None = None) -> int:
-        """Bring the windows up to date. Returns when the first one changed: the target's, if it did."""
-        flips_ns = []
+    def present(self, view: View, cursor: ScreenPoint | None = None, patch: Patch | None = None) -> Flips:
+        """Bring the windows up to date."""
+        flips_ns, patch_ns = [], None
         for canvas in sorted(self.canvases, key=lambda canvas: not canvas.shows(view.target)):
-            target = (view.target, view.radius_px) if canvas.shows(view.target) else None
-            content = view.background, view.labels, target, cursor if canvas.shows(cursor) else None
-            if content != canvas.drawn:
+            target = view.target, view.radius_px, view.press, view.prompt
+            placed = [
+                what
+                for what, at in ((target, view.target), (cursor, cursor), (patch, patch))
+                if canvas.shows(at)
+            ]
+            if (content := (view.background, view.labels, placed)) != canvas.drawn:
                 canvas.drawn = content
-                canvas.draw(view, cursor)
+                canvas.draw(view, cursor, patch)
                 flips_ns.append(canvas.flip())
-        return flips_ns[0] if flips_ns else time.monotonic_ns()
+                patch_ns = flips_ns[-1] if canvas.shows(patch) else patch_ns
+        return Flips(flips_ns[0] if flips_ns else time.monotonic_ns(), patch_ns)
 
-    def escaped(self) -> bool:
-        """Handle the windows' events. True if someone pressed Esc or closed one."""
+    def read_keys(self) -> set[Key]:
+        """Handle the windows' events. Closing one counts as Esc."""
         events = pygame.event.get()
         if any(event.type == pygame.WINDOWEXPOSED for event in events):
             for canvas in self.canvases:
                 canvas.drawn = None
-        return any(e.type == pygame.WINDOWCLOSE or (e.type, e.dict.get("key")) == _ESCAPE for e in events)
+        down = {event.key for event in events if event.type == pygame.KEYDOWN}
+        down |= {pygame.K_ESCAPE for event in events if event.type == pygame.WINDOWCLOSE}
+        return {_KEYS[key] for key in down if key in _KEYS}
 
     def add_preview(self, screens: Sequence[Screen]) -> None:
         """All screens side by side in one window."""
@@ -177,9 +217,6 @@ class Display(Closeable):
         return canvas
 
 
-_ESCAPE = pygame.KEYDOWN, pygame.K_ESCAPE
-
-
 def open_display(screens: Sequence[Screen], mode: Mode) -> Display:
     outputs = bind(screens, find_outputs()) if mode == "screens" else []
     display = Display(mode)
@@ -201,7 +238,7 @@ def _waits_for_refresh(canvas: Canvas, screen: Screen) -> bool:
     """A driver may ignore our request for vsync, so time some flips."""
     flips_ns = []
     for _ in range(_TIMED_FLIPS):
-        canvas.draw(View("idle"), None)
+        canvas.draw(View("idle"))
         flips_ns.append(canvas.flip())
     rate_hz = 1e9 / statistics.median(map(int.__sub__, flips_ns[1:], flips_ns))
     if not (locked := abs(rate_hz / screen.refresh_hz - 1) < REFRESH_TOLERANCE):
@@ -224,6 +261,6 @@ def identify_outputs(
         ):  # A part goes on top of its whole.
             display.add_output(output, names.get(output.name, "not in the rig file"))
         deadline_s = time.monotonic() + seconds
-        while time.monotonic() < deadline_s and not display.escaped() and not stopped(0.02):
+        while time.monotonic() < deadline_s and "abort" not in display.read_keys() and not stopped(0.02):
             display.present(View("identify", background=0.2, labels=True))
         return [": ".join(reversed(canvas.panes[0].label.splitlines())) for canvas in display.canvases]

@@ -1,4 +1,4 @@
-"""Random targets, the demo, and the recording that an experiment runs inside."""
+"""The demo, and the recording that an experiment runs inside."""
 
 import itertools
 import logging
@@ -9,16 +9,15 @@ from typing import Any
 from gazerig_protocol.errors import GazerigError, NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import Mark
 from gazerig_protocol.messages.recording import StartRecording, StopRecording
-from gazerig_protocol.messages.stimulus import RunTargets, TargetsShown
 from gazerig_protocol.rig import Rig
 from gazerig_stimulus import calibration, targets
 from gazerig_stimulus.script import (
     GREY,
-    Ask,
     CheckRecorder,
     Outcome,
     Script,
     Show,
+    Step,
     StimulusError,
     View,
     ask,
@@ -36,14 +35,12 @@ PAUSE_S = 1.0
 STALLED_S = 2.0
 
 
-def random_targets(
-    rig: Rig, seconds: float, seed: int, *, cursor: bool, captures: float = math.inf
-) -> Script[int]:
-    """Fill the time with targets, and mark each late in its fixation. Returns how many there were."""
+def _timed_targets(rig: Rig, seconds: float, seed: int) -> Script[None]:
+    """Fill the time with targets, and mark each late in its fixation."""
     count = max(1, round(seconds / TARGET_S))
-    every = max(1, math.ceil(count / captures))
+    every = max(1, math.ceil(count / DEMO_CAPTURES))
     for number, target in enumerate(itertools.islice(targets.scattered(rig, seed), count)):
-        view = targets.target_view(rig, "targets", target, cursor=cursor)
+        view = targets.target_view(rig, "targets", target, cursor=True)
         text = f"target {number + 1}: {target.screen} {target.x_px:.0f} {target.y_px:.0f}"
         while True:
             shown = yield from show(view, max(seconds / count, targets.LOOK_S))
@@ -52,15 +49,6 @@ def random_targets(
                 break
             except NoAnswer:
                 log.warning("The daemon is away, so target %d is shown again.", number + 1)
-    return count
-
-
-def run_targets(rig: Rig, order: RunTargets) -> Script[TargetsShown]:
-    script = random_targets(rig, order.seconds, order.seed, cursor=order.cursor)
-    if not order.record:
-        return TargetsShown((yield from script), ())
-    recording = StartRecording(task="targets", frames="captures", expected_s=order.seconds)
-    return TargetsShown(*(yield from recorded(script, recording)))
 
 
 def demo(rig: Rig, seconds: float, seed: int) -> Script[None]:
@@ -74,7 +62,7 @@ def demo(rig: Rig, seconds: float, seed: int) -> Script[None]:
         log.warning("The calibration was refused, so gaze stays uncalibrated. %s", result.detail)
     fitted = yield from show(View("waiting"), 0)
     left_s = seconds - (fitted.end_ns - began.onset_ns) / 1e9
-    yield from random_targets(rig, left_s, seed, cursor=True, captures=DEMO_CAPTURES)
+    yield from _timed_targets(rig, left_s, seed)
 
 
 def recorded(script: Script[Outcome], order: StartRecording) -> Script[tuple[Outcome, tuple[str, ...]]]:
@@ -127,7 +115,7 @@ class _Guard:
             except GazerigError as error:
                 answer, resume = error, script.throw
 
-    def _guarded(self, step: Show | Ask | CheckRecorder) -> Script[Any]:
+    def _guarded(self, step: Step) -> Script[Any]:
         while True:
             folders = len(self.folders)
             answer = yield step

@@ -32,10 +32,12 @@ class View:
     background: float = GREY
     cursor: bool = False
     labels: bool = False  #: Each screen shows its name.
+    press: bool = False  #: The target is a red circle, and a key or the box's button ends the view.
+    prompt: str = ""  #: Shown under the target.
 
 
 class Show(NamedTuple):
-    """Hold a view for a time from its onset. Answered with `Shown`."""
+    """Hold a view for a time from its onset. Answered with `Shown`. After a pause it is shown anew."""
 
     view: View
     seconds: float
@@ -44,6 +46,7 @@ class Show(NamedTuple):
 class Shown(NamedTuple):
     onset_ns: int
     end_ns: int
+    press_ns: int | None = None
 
 
 class Ask(NamedTuple):
@@ -56,7 +59,11 @@ class CheckRecorder(NamedTuple):
     """Answered with the recorder's current status, or with None if it is gone or silent."""
 
 
-Step = Show | Ask | CheckRecorder
+class AwaitOnsets(NamedTuple):
+    """Answered with the latest `Onset` messages, once no change is waiting for the photodiode."""
+
+
+Step = Show | Ask | CheckRecorder | AwaitOnsets
 Outcome = TypeVar("Outcome")
 Script = Generator[Step, Any, Outcome]
 

@@ -7,6 +7,7 @@ import pygame
 from numpy.typing import NDArray
 
 CURSOR_COLOUR = (255, 170, 0)
+CIRCLE_COLOUR = (255, 0, 0)
 _FINE = 4  # Samples across a pixel, for smooth edges.
 
 
@@ -30,6 +31,12 @@ def target(radius_px: int) -> pygame.Surface:
     distance = np.hypot(x, y)
     white = (np.minimum(abs(x), abs(y)) < 0.25) & (distance > 0.25)
     return _surface(255 * white[..., None], distance <= 1)
+
+
+def circle(radius_px: int) -> pygame.Surface:
+    """Red, with a dark centre to aim at: the circle alone is over a degree across."""
+    distance = np.hypot(*_coordinates(radius_px))
+    return _surface(np.array(CIRCLE_COLOUR) * (distance > 0.12)[..., None], distance <= 1)
 
 
 def cursor(radius_px: int) -> pygame.Surface:

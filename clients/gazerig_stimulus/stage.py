@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -11,7 +12,7 @@ from gazerig_protocol.bus import Closeable, Publisher, Subscriber
 from gazerig_protocol.commands import Commander, CommandServer, Request
 from gazerig_protocol.errors import GazerigError, NoAnswer
 from gazerig_protocol.lifecycle import Notifier
-from gazerig_protocol.messages.acquisition import Describe
+from gazerig_protocol.messages.acquisition import Describe, Trigger
 from gazerig_protocol.messages.base import Command
 from gazerig_protocol.messages.gaze import CurrentCalibrations, Gaze, ScreenPoint
 from gazerig_protocol.messages.recording import RecorderStatus
@@ -19,6 +20,9 @@ from gazerig_protocol.messages.stimulus import (
     STIMULUS_COMMANDS,
     Abort,
     Identify,
+    MeasureLag,
+    Onset,
+    Pause,
     RunCalibration,
     RunDriftCheck,
     RunTargets,
@@ -29,11 +33,13 @@ from gazerig_protocol.messages.stimulus import (
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.rigfile import parse_rig
 from gazerig_protocol.runtime import Runtime
-from gazerig_stimulus import calibration, experiments
-from gazerig_stimulus.display import Mode, open_display
+from gazerig_stimulus import calibration, collection
+from gazerig_stimulus.display import Mode, Patch, open_display
+from gazerig_stimulus.photodiode import OnsetMatcher, measure_lag
 from gazerig_stimulus.script import (
     Aborted,
     Ask,
+    AwaitOnsets,
     Outcome,
     Script,
     Show,
@@ -50,16 +56,22 @@ log = logging.getLogger(__name__)
 CURSOR_LIFE_NS = 250_000_000
 RECORDER_SILENCE_NS = 3_000_000_000
 _TICK_S = {"screens": 0.004, "window": 0.03, "offscreen": 0.1}
+_ONSETS_KEPT = 2000
 
 
 def script_for(command: Command[Any], rig: Rig) -> Script[Any]:
     if isinstance(command, Identify):
         yield from show(View("identify", background=0.2, labels=True), command.seconds)
         return None
-    if parse_rig((yield from ask(Describe())).rig).screens != rig.screens:
+    running = parse_rig((yield from ask(Describe())).rig)
+    if (running.screens, running.photodiode) != (rig.screens, rig.photodiode):
         raise StimulusError("The rig file's screens have changed. Restart `gazerig stimulus serve`.")
     if isinstance(command, RunTargets):
-        return (yield from experiments.run_targets(rig, command))
+        return (yield from collection.run_targets(rig, command))
+    if isinstance(command, MeasureLag):
+        if not rig.photodiode:
+            raise StimulusError("The rig file has no `photodiode` section. Add one: see docs/rig-file.md.")
+        return (yield from measure_lag(command.flips))
     yield from ask(CurrentCalibrations())  # If inference is absent, say so before the subject has worked.
     if isinstance(command, RunValidation):
         return (yield from calibration.validate(rig, command.points))
@@ -99,13 +111,19 @@ class Stage(Closeable):
             self._server = opening.enter_context(CommandServer(runtime, "stimulus", STIMULUS_COMMANDS))
             self._gazes = opening.enter_context(Subscriber(runtime, Gaze))
             self._statuses = opening.enter_context(Subscriber(runtime, RecorderStatus))
+            self._edges = opening.enter_context(Subscriber(runtime, Trigger))
             self._commander = opening.enter_context(Commander(runtime))
             self._resources.push(opening.pop_all())
         self._notifier = Notifier()
         self._view = View("")
         self._gaze: Gaze | None = None
         self._status: RecorderStatus | None = None
-        self._busy = self._abort = False
+        self._busy = self._abort = self._paused = False
+        self._press_ns = 0
+        diode = rig.photodiode
+        self._patch = Patch(diode.screen, diode.corner, diode.size_px, white=True) if diode else None
+        self._matcher = OnsetMatcher(rig.screen(diode.screen)) if diode else None
+        self._onsets: deque[Onset] = deque(maxlen=_ONSETS_KEPT)
         self._next: Request | None = None
         self._rest()
         self._notifier.ready()
@@ -129,7 +147,7 @@ class Stage(Closeable):
                 step = resume(answer)
                 try:
                     answer, resume = self._perform(step), script.send
-                    if (self._abort or self._stop.is_set()) and not aborted:
+                    if self._ending and not aborted:
                         aborted = True
                         raise Aborted("It was stopped before its end.")
                 except GazerigError as error:
@@ -138,17 +156,37 @@ class Stage(Closeable):
             outcome: Outcome = end.value
             return outcome
         finally:
-            self._busy = False
+            self._busy = self._paused = False
             self._rest()
+
+    @property
+    def _ending(self) -> bool:
+        return self._abort or self._stop.is_set()
 
     def _perform(self, step: Step) -> Any:
         if isinstance(step, Show):
+            return self._show(step)
+        if isinstance(step, AwaitOnsets):
+            while self._matcher and self._matcher.waiting:
+                self._tick(self._tick_s)
+            return list(self._onsets)
+        return self._call(step.command) if isinstance(step, Ask) else self._recorder_status()
+
+    def _show(self, step: Show) -> Shown:
+        while True:
+            if self._paused:
+                self._change(View("paused", background=step.view.background))
+                while self._paused and not self._ending:
+                    self._tick(self._tick_s)
             onset_ns = self._change(step.view)
             end_ns = onset_ns + round(1e9 * step.seconds)
-            while (now_ns := time.monotonic_ns()) < end_ns and not (self._abort or self._stop.is_set()):
+            while not self._paused or self._ending:
+                now_ns = time.monotonic_ns()
+                if step.view.press and self._press_ns > onset_ns:
+                    return Shown(onset_ns, now_ns, self._press_ns)
+                if now_ns >= end_ns or self._ending:
+                    return Shown(onset_ns, now_ns)
                 self._tick(min(self._tick_s, (end_ns - now_ns) / 1e9))
-            return Shown(onset_ns, now_ns)
-        return self._call(step.command) if isinstance(step, Ask) else self._recorder_status()
 
     def _call(self, command: Command[Any]) -> Any:
         """From another thread, since windows that are left unattended get greyed out."""
@@ -181,19 +219,22 @@ class Stage(Closeable):
         self._change(View("idle", cursor=self.idle_cursor))
 
     def _change(self, view: View) -> int:
-        self._view = view
-        onset_ns = self.display.present(view, self._cursor())
-        self._publisher.publish(
-            Stimulus(
-                t_ns=onset_ns,
-                phase=view.phase,
-                target=view.target,
-                radius_px=view.radius_px,
-                background=view.background,
-                vsync=self.display.vsync,
-            )
+        self._view, self._patch = view, self._patch and self._patch._replace(white=not self._patch.white)
+        flips = self.display.present(view, self._cursor(), self._patch)
+        stimulus = Stimulus(
+            t_ns=flips.first_ns,
+            phase=view.phase,
+            target=view.target,
+            radius_px=view.radius_px,
+            background=view.background,
+            vsync=self.display.vsync,
+            press=view.press,
+            patch=self._patch.white if self._patch else None,
         )
-        return onset_ns
+        self._publisher.publish(stimulus)
+        if self._matcher and flips.patch_ns and self._busy:
+            self._matcher.flipped(stimulus, flips.patch_ns)
+        return flips.first_ns
 
     def _cursor(self) -> ScreenPoint | None:
         self._gaze = gaze = self._gazes.newest(0) or self._gaze
@@ -202,18 +243,44 @@ class Stage(Closeable):
 
     def _tick(self, wait_s: float) -> None:
         self._notifier.progress()
-        self._abort |= self.display.escaped()
-        self.display.present(self._view, self._cursor())
+        keys = self.display.read_keys()
+        self._abort |= "abort" in keys
+        self._paused ^= "pause" in keys and self._busy
+        if "press" in keys:
+            self._press_ns = time.monotonic_ns()
+        self.display.present(self._view, self._cursor(), self._patch)
+        self._watch_the_box()
         for status in self._statuses.drain():
             self._status = status
         if self._server.socket.poll(round(1000 * wait_s)):
             for request in self._server.requests():
                 self._handle(request)
 
+    def _watch_the_box(self) -> None:
+        onsets = []
+        for edge in self._edges.drain():
+            if edge.line == "button" and edge.level:
+                self._press_ns = edge.t_ns
+            elif edge.line == "photodiode" and self._matcher:
+                onsets += self._matcher.seen(edge)
+        for onset in onsets + (self._matcher.overdue(time.monotonic_ns()) if self._matcher else []):
+            self._onsets.append(onset)
+            self._publisher.publish(onset)
+            if onset.lag_ns is None:
+                log.warning("The photodiode saw no change. Check it with `gazerig stimulus lag`.")
+            elif onset.missed_flips:
+                log.warning("A change came %d refreshes late.", onset.missed_flips)
+
     def _handle(self, request: Request) -> None:
         if isinstance(request.command, Abort):
             self._abort = True
             request.answer()
+        elif isinstance(request.command, Pause):
+            if self._busy:
+                self._paused = request.command.on
+                request.answer()
+            else:
+                request.refuse("The screens are idle, so there is nothing to pause or resume.")
         elif isinstance(request.command, ShowCursor):
             self.set_idle_cursor(request.command.on)
             request.answer()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gazerig_protocol.bus import Closeable
 from gazerig_protocol.messages.base import Message, Quaternion
+from gazerig_protocol.messages.stimulus import Stimulus
 from gazerig_protocol.quaternion import multiply
 from gazerig_protocol.rig import Imu as ImuSpec
 from gazerig_protocol.rig import LedSafety, Rig, Sdk, TriggerBox
@@ -30,6 +31,8 @@ from gazerig_sim.usb import Buffers, Usb, UsbCamera
 _STAND_INS = Sdk(pyspin="gazerig_sim.standins.PySpin", xsensdeviceapi="gazerig_sim.standins.xsensdeviceapi")
 _LEDS = LedSafety(radiant_intensity_w_sr=0.3, emitter_area_mm2=1, wavelength_nm=850, closest_distance_mm=300)
 _BOOTLOADER_S = 0.5
+_PRESS_LASTS_S, _PRESS_AGAIN_S = 0.06, 2.0
+DISPLAY_LAG_NS, _MISSED_FLIP_SHARE = 24_000_000, 0.03
 _MIN_DELIVERY_NS, _DELIVERY_JITTER_NS, _MAX_DELIVERY_NS = 10_000_000, 500_000, 30_000_000
 
 
@@ -48,6 +51,7 @@ class Room(Closeable):
         super().__init__()
         self.scene = Scene(rig, options.seed)
         self._rig = rig
+        self._shown: Stimulus | None = None
         self._runtime = runtime
         self._publish = publish
         self._rng = rng = random.Random(options.seed)
@@ -84,6 +88,25 @@ class Room(Closeable):
                 "led_safety": self._rig.led_safety or _LEDS,
             }
         )
+
+    def show(self, stimulus: Stimulus) -> None:
+        """The subject sees it and may press the button, and the photodiode sees its patch."""
+        self._shown = stimulus
+        if press_ns := self.scene.show(stimulus):
+            self.agenda.at(press_ns, partial(self._press, stimulus))
+        if stimulus.patch is not None and (diode := self._rig.photodiode):
+            late = self._rng.random() < _MISSED_FLIP_SHARE
+            lit_ns = (
+                stimulus.t_ns + DISPLAY_LAG_NS + late * round(1e9 / self._rig.screen(diode.screen).refresh_hz)
+            )
+            self.agenda.at(lit_ns, partial(self.box.set_input, box_wire.Line.PHOTODIODE, stimulus.patch))
+
+    def _press(self, stimulus: Stimulus) -> None:
+        """Again and again, as people do, until the target goes."""
+        if stimulus is self._shown:
+            self.box.set_input(box_wire.Line.BUTTON, True)
+            self.agenda.after(_PRESS_LASTS_S, partial(self.box.set_input, box_wire.Line.BUTTON, False))
+            self.agenda.after(_PRESS_AGAIN_S, partial(self._press, stimulus))
 
     def reset_box(self) -> None:
         """As an Uno does when its port is opened."""

@@ -42,7 +42,7 @@ def serve(rig: Rig, runtime: Runtime, options: Options, stop: threading.Event) -
 
         def attend() -> None:
             for stimulus in stimuli.drain():
-                room.scene.show(stimulus)
+                room.show(stimulus)
             for request in commands.requests():
                 try:
                     if isinstance(fault := request.command, Inject):

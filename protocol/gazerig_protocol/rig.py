@@ -190,6 +190,14 @@ class Screen(Section):
         return np.asarray(self.rotation @ (right_mm, up_mm, 0.0) + self.centre_mm)
 
 
+class Photodiode(Section):
+    """Wired to the trigger box, and taped over a patch that the stimulus process draws."""
+
+    screen: Name
+    corner: Annotated[Literal["top-left", "top-right", "bottom-left", "bottom-right"], _LOWER] = "top-left"
+    size_px: Pixels = 60
+
+
 class Mount(Section):
     """Where the axes printed on the IMU's case point when the subject faces the screens."""
 
@@ -252,12 +260,15 @@ class Rig(Section):
     screens: Annotated[tuple[Screen, ...], Field(min_length=1, max_length=16), _distinct("name", "output")]
     imu: Imu | None = None
     platform_imu: Imu | None = None  #: On a motion platform that carries the whole rig.
+    photodiode: Photodiode | None = None
     sdk: Sdk = Sdk()
 
     @model_validator(mode="after")
     def _check(self) -> "Rig":
         if self.platform_imu and not self.imu:
             raise ValueError("platform_imu needs an imu on the head as well")
+        if self.photodiode and self.photodiode.screen not in (names := [s.name for s in self.screens]):
+            raise ValueError(f"photodiode.screen must be one of {', '.join(names)}")
         return self
 
     @property

@@ -14,7 +14,7 @@ from gazerig_protocol.messages.acquisition import (
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.messages.gaze import Calibration, EyeEvent, Gaze
 from gazerig_protocol.messages.recording import RecorderStatus
-from gazerig_protocol.messages.stimulus import Stimulus
+from gazerig_protocol.messages.stimulus import Onset, Stimulus
 from gazerig_protocol.messages.truth import Truth
 
 
@@ -37,8 +37,8 @@ TOPICS = (
     Topic("eye_event", "inference", EyeEvent, "a fixation, saccade or blink starts or ends"),
     Topic("calibration", "inference", Calibration, "a calibration, validation or drift check"),
     Topic("stimulus", "stimulus", Stimulus, "the screens change"),
+    Topic("onset", "stimulus", Onset, "the screens change, on a rig with a photodiode"),
     Topic("recorder", "recorder", RecorderStatus, "every second"),
     Topic("truth", "sim", Truth, "every trigger pulse, on the simulator"),
 )
 TOPIC_OF = {topic.type: topic for topic in TOPICS}
-TOPIC_NAMED = {topic.name: topic for topic in TOPICS}

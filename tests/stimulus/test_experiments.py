@@ -3,7 +3,7 @@
 import pytest
 
 from gazerig_protocol.errors import GazerigError, NoAnswer, Refused
-from gazerig_protocol.messages.acquisition import Mark
+from gazerig_protocol.messages.acquisition import Mark, ZeroPose
 from gazerig_protocol.messages.gaze import Calibrate, Calibration, CurrentCalibrations, PointError
 from gazerig_protocol.messages.recording import (
     RecorderStatus,
@@ -12,7 +12,7 @@ from gazerig_protocol.messages.recording import (
     StopRecording,
 )
 from gazerig_protocol.messages.stimulus import RunTargets
-from gazerig_stimulus import calibration, experiments, targets
+from gazerig_stimulus import calibration, collection, experiments, targets
 from gazerig_stimulus.script import Aborted, Ask, Show, Shown, StimulusError
 
 
@@ -23,7 +23,7 @@ class Room:
         self.now_ns, self.views, self.commands = 0, [], []
         self.error_deg, self.in_force = error_deg, ()
         self.folder, self.starts, self.disk_full = None, 0, False
-        self.on_show = lambda view: None
+        self.on_show, self.press_s = lambda view: None, 1.5
 
     def play(self, script):
         resume, answer = script.send, None
@@ -45,10 +45,12 @@ class Room:
 
     def _perform(self, step):
         if isinstance(step, Show):
-            onset_ns, self.now_ns = self.now_ns, self.now_ns + round(1e9 * step.seconds)
+            presses = step.view.press and self.press_s <= step.seconds
+            onset_ns = self.now_ns
+            self.now_ns += round(1e9 * (self.press_s if presses else step.seconds))
             self.views.append(step.view)
             self.on_show(step.view)
-            return Shown(onset_ns, self.now_ns)
+            return Shown(onset_ns, self.now_ns, self.now_ns - 1 if presses else None)
         if isinstance(step, Ask):
             self.commands.append(step.command)
             return self._answer(step.command)
@@ -129,7 +131,7 @@ def test_an_experiment_that_cannot_be_recorded_does_not_begin(reference_rig):
     room = Room()
     room.disk_full = True
     with pytest.raises(StimulusError, match="room for 3 s"):
-        room.play(experiments.run_targets(reference_rig, RunTargets(6)))
+        room.play(collection.run_targets(reference_rig, RunTargets(6)))
     assert not room.views
     assert room.sent(StartRecording)[0].expected_s == 6
 
@@ -138,21 +140,23 @@ def test_an_experiment_pauses_while_the_recording_is_down_and_repeats_its_target
     room = Room()
 
     def fail_during_the_second(_):
-        if len(room.views) == 2:
+        if len(room.views) == 3:
             room.folder = None
-        room.disk_full = 2 <= len(room.views) < 5
+        room.disk_full = 3 <= len(room.views) < 6
 
     room.on_show = fail_during_the_second
-    shown = room.play(experiments.run_targets(reference_rig, RunTargets(6)))
-    assert [view.phase for view in room.views] == ["targets"] * 2 + ["paused"] * 3 + ["targets"] * 3
-    assert room.views[5] == room.views[1]
+    shown = room.play(collection.run_targets(reference_rig, RunTargets(6)))
+    assert [view.phase for view in room.views] == ["zero"] + ["targets"] * 2 + ["paused"] * 3 + [
+        "targets"
+    ] * 3
+    assert room.views[6] == room.views[2]
     assert (shown.recordings, room.folder, len(room.sent(Mark))) == (("take1", "take2"), None, 4)
 
 
 def test_someone_elses_recording_is_used_and_left_running(reference_rig):
     room = Room()
     room.folder = "theirs"
-    assert room.play(experiments.run_targets(reference_rig, RunTargets(3))).recordings == ("theirs",)
+    assert room.play(collection.run_targets(reference_rig, RunTargets(3))).recordings == ("theirs",)
     assert room.folder == "theirs"
 
 
@@ -164,16 +168,37 @@ def test_an_experiment_that_is_cut_short_closes_its_recording(reference_rig, err
     room = Room()
     room.on_show = fail
     with pytest.raises(error):
-        room.play(experiments.run_targets(reference_rig, RunTargets(6)))
+        room.play(collection.run_targets(reference_rig, RunTargets(6)))
     assert (room.starts, room.folder) == (1, None)
 
 
-def test_a_target_is_repeated_while_the_daemon_is_away(reference_rig):
+def test_each_press_is_captured_at_its_own_instant_for_twenty_minutes(reference_rig):
+    room = Room()
+    assert room.play(collection.run_targets(reference_rig, RunTargets())).captures == 800
+    assert (room.views[0].phase, room.views[0].target) == ("zero", targets.straight_ahead(reference_rig))
+    assert [type(command) for command in room.commands[:3]] == [StartRecording, ZeroPose, Mark]
+    assert [mark.t_ns for mark in room.sent(Mark)] == [1_500_000_000 * n - 1 for n in range(2, 802)]
+    assert {view.radius_px for view in room.views} == {30}
+    shown = room.shown("targets")
+    assert len({target.screen for target in shown}) == 3
+    assert 30 <= min(target.y_px for target in shown) < 60 and 2500 < max(t.x_px for t in shown) <= 2529
+
+
+def test_nothing_is_captured_without_a_press(reference_rig, infant_rig):
+    room = Room()
+    room.press_s = 1000
+    with pytest.raises(StimulusError, match="Nobody pressed"):
+        room.play(collection.collect(reference_rig, 60, 0))
+    assert room.play(collection.collect(infant_rig, 60, 0)) == 0
+    assert not room.commands
+
+
+def test_the_head_is_zeroed_again_after_the_daemon_was_away(reference_rig):
     class Restarting(Room):
         def _answer(self, command):
-            if len(self.views) in (2, 3):
+            if len(self.views) in (3, 4):
                 raise NoAnswer
 
     room = Restarting()
-    assert room.play(experiments.run_targets(reference_rig, RunTargets(4.5, record=False))).targets == 3
-    assert room.views[1] == room.views[2] == room.views[3] != room.views[4]
+    assert room.play(collection.collect(reference_rig, 4.5, 0)) == 2
+    assert [view.phase for view in room.views] == ["zero", "targets", "targets", "zero", "zero", "targets"]

@@ -15,7 +15,7 @@ from gazerig_protocol.bus import Publisher, Subscriber
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.gaze import ScreenPoint
-from gazerig_protocol.messages.stimulus import Abort, Identify, RunTargets, ShowCursor, Stimulus
+from gazerig_protocol.messages.stimulus import Abort, Identify, Pause, RunTargets, ShowCursor, Stimulus
 from gazerig_protocol.rigfile import dump_rig
 from gazerig_stimulus.outputs import bind, parse_outputs
 from gazerig_stimulus.script import StimulusError
@@ -68,13 +68,13 @@ def test_a_mismatch_is_refused(reference_rig, before, after, fault):
 def rig():
     rig = small_rig()
     screens = tuple(screen.model_copy(update={"size_px": (640, 360)}) for screen in rig.screens)
-    return rig.model_copy(update={"screens": screens})
+    return rig.model_copy(update={"screens": screens, "imu": None})
 
 
 @pytest.fixture(scope="module")
 def desktop(rig):
-    if not (shutil.which("Xvfb") and shutil.which("xrandr")):
-        pytest.skip("real windows are tested with Xvfb and xrandr")
+    if not (all(map(shutil.which, ("Xvfb", "xrandr", "xdotool")))):
+        pytest.skip("real windows are tested with Xvfb, xrandr and xdotool")
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x360x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
@@ -97,6 +97,10 @@ def centre_of(desktop, wanted):
     return (columns.mean(), rows.mean()) if len(rows) else None
 
 
+def type_key(desktop, key):
+    subprocess.run(["xdotool", "mousemove", "300", "100", "key", key], env=os.environ | desktop, check=True)
+
+
 def test_targets_and_the_cursor_appear_at_their_pixels(runtime, rig, desktop):
     def send_gaze_and_look():
         inference.publish(gaze(bundle(rig, 0), point=ScreenPoint("left", 100, 250)))
@@ -113,7 +117,7 @@ def test_targets_and_the_cursor_appear_at_their_pixels(runtime, rig, desktop):
         shown.extend(stimuli.drain())
         target = shown[-1].target if shown else None
         place = target and (LEFT_PX[target.screen] + target.x_px, target.y_px)
-        return place and centre_of(desktop, lambda rgb: abs(rgb[..., 0] - 128) > 40) == pytest.approx(
+        return place and centre_of(desktop, lambda rgb: rgb[..., 0] - rgb[..., 2] > 200) == pytest.approx(
             place, abs=0.3
         )
 
@@ -134,6 +138,15 @@ def test_targets_and_the_cursor_appear_at_their_pixels(runtime, rig, desktop):
         assert asked_ns < shown[-1].t_ns <= shown[-1].sent_ns
         with pytest.raises(Refused, match="busy"):
             commander.call(Identify(1))
+        commander.call(Pause(), 30)
+        eventually(lambda: centre_of(desktop, lambda rgb: rgb[..., 0] != 128) is None)
+        type_key(desktop, "p")
+        eventually(target_is_where_it_was_announced)
+        assert [stimulus.phase for stimulus in shown[-3:]] == ["targets", "paused", "targets"]
+        type_key(desktop, "space")
+        eventually(
+            lambda: target_is_where_it_was_announced() and shown[-1].target != shown[-2].target is not None
+        )
         commander.call(Abort(), 30)
         assert ended.wait(30)
         eventually(lambda: centre_of(desktop, lambda rgb: rgb[..., 0] != 128) is None)
@@ -164,6 +177,6 @@ def test_no_display_is_an_error_unless_asked_for(runtime, rig, desktop):
         assert (status, "--offscreen" in text) == (1, True)
         for flag, environment in (("--offscreen", blind), ("--window", blind | desktop)):
             assert run("targets", "--seconds", 1, "--no-record", flag, env=environment) == (
-                "Showed 1 targets.\n",
+                "Captured 0 presses.\n",
                 0,
             )

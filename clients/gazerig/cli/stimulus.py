@@ -108,19 +108,19 @@ def drift_check(window: Window = False, offscreen: Offscreen = False, as_json: J
 
 @app.command()
 def targets(
-    seconds: Seconds = 60,
-    seed: int = 0,
+    seconds: Seconds = 1200,
+    seed: Annotated[int | None, typer.Option(help="Show the same targets as another run.")] = None,
     record: Annotated[bool, typer.Option(help="Have the recorder service record it.")] = True,
     cursor: Cursor = False,
     window: Window = False,
     offscreen: Offscreen = False,
 ) -> None:
-    """Show random targets on all screens, and record them with one capture each."""
+    """Collect training data: the subject looks at each red circle and presses. P pauses, Esc ends it."""
     from gazerig_protocol.messages.stimulus import RunTargets
 
     shown = _run(RunTargets(seconds, seed, record, cursor), window, offscreen)
     print(
-        f"Showed {shown.targets} targets.",
+        f"Captured {shown.captures} presses.",
         *(f"Recorded in {folder}" for folder in shown.recordings),
         sep="\n",
     )
@@ -148,14 +148,56 @@ def demo(seconds: Seconds = 40, seed: int = 0, offscreen: Offscreen = False) -> 
 
 
 @app.command()
+def lag(
+    flips: Annotated[int, typer.Option(min=1, max=1000)] = 100,
+    window: Window = False,
+    offscreen: Offscreen = False,
+    as_json: Json = False,
+) -> None:
+    """Measure the display's lag and missed flips with the photodiode."""
+    import msgspec
+
+    from gazerig_protocol.messages.stimulus import MeasureLag
+
+    found = _run(MeasureLag(flips), window, offscreen)
+    print(
+        msgspec.json.encode(found).decode()
+        if as_json
+        else f"The display lags by {found.median_ms:.1f} ms ({found.least_ms:.1f} to {found.most_ms:.1f}). "
+        f"Of {found.flips} flips, {found.missed} came a refresh or more late and {found.unseen} never."
+    )
+
+
+@app.command()
+def pause() -> None:
+    """Blank the screens until `resume`."""
+    from gazerig_protocol.messages.stimulus import Pause
+
+    _send(Pause())
+
+
+@app.command()
+def resume() -> None:
+    """Go on after a pause."""
+    from gazerig_protocol.messages.stimulus import Pause
+
+    _send(Pause(on=False))
+
+
+@app.command()
 def abort() -> None:
     """End what the screens are showing."""
-    from gazerig_protocol.commands import Commander
     from gazerig_protocol.messages.stimulus import Abort
+
+    _send(Abort())
+
+
+def _send(command: "Command[None]") -> None:
+    from gazerig_protocol.commands import Commander
     from gazerig_protocol.runtime import Runtime
 
     with Commander(Runtime.find()) as commander:
-        commander.call(Abort())
+        commander.call(command)
 
 
 def _mode(window: bool, offscreen: bool) -> "Mode":

@@ -44,12 +44,19 @@ class Scene:
         self._screens = {screen.name: (screen, screen.rotation) for screen in self.true_rig.screens}
         self._origin_ns: int | None = None
 
-    def show(self, stimulus: Stimulus) -> None:
-        """The subject reacts from the stimulus's time on. A target on no screen of this rig goes unseen."""
+    def show(self, stimulus: Stimulus) -> int | None:
+        """The subject reacts from the stimulus's time on. Returns when they will press, if it asks them to.
+
+        A target on no screen of this rig goes unseen.
+        """
         target, target_mm = stimulus.target, None
         if target and target.screen in self._screens:
             target_mm = self._screens[target.screen][0].point_mm(target.x_px, target.y_px)
-        self._behaviour.see(self._seconds(stimulus.t_ns), target_mm, stimulus.background)
+        t_s = self._seconds(stimulus.t_ns)
+        self._behaviour.see(t_s, target_mm, stimulus.background, face=stimulus.phase == "zero")
+        if target_mm is None or not stimulus.press:
+            return None
+        return stimulus.t_ns + round(1e9 * (self._behaviour.press_s(t_s) - t_s))
 
     def head_orientation(self, t_ns: int) -> Quaternion:
         return quaternion(*self._behaviour.head_angles(self._seconds(t_ns)))

@@ -22,6 +22,8 @@ _EYE_RESTS_WITHIN_RAD = math.radians(33)
 _FIXATION_ERROR_RAD = math.radians(0.1)
 _DRIFT_RAD = math.radians(0.07)
 _VOR_DELAY_S = 0.01
+_PRESS_S = 0.25
+_HASTY_SHARE, _DISTRACTED_SHARE = 0.02, 0.01  # Of presses: before the eyes arrive, and after they leave.
 _PUPIL_SWING_MM = 2.4  # From a white screen to a black one.
 
 
@@ -54,6 +56,10 @@ class _Track:
                 done = self._profile((t_s - start_s) / duration_s)
                 a, b, c = a + done * da, b + done * db, c + done * dc
         return a, b, c
+
+    @property
+    def end_s(self) -> float:
+        return max((move.start_s + move.duration_s for move in self._moves), default=-math.inf)
 
     def moving(self, t_s: float) -> bool:
         return any(0 < t_s - move.start_s < move.duration_s for move in self._moves)
@@ -95,6 +101,7 @@ class Behaviour:
     def __init__(self, rig: Rig, person: Person, head_range_mm: float) -> None:
         self._rig, self._person = rig, person
         self._rng = rng = np.random.default_rng([person.seed, 2])
+        self._lapses = np.random.default_rng([person.seed, 7])
         self._seat_mm = np.array(rig.subject_mm)
         self._gaze = _Track(self._polar(np.array(rig.screens[len(rig.screens) // 2].centre_mm)))
         self._head = _Track((0.0, 0.0, 0.0))
@@ -110,7 +117,8 @@ class Behaviour:
         self._next_glance_s = 0.6  # Infinite while a target holds the person's attention.
         self._latest_s = 0.0
 
-    def see(self, t_s: float, target_mm: Vector | None, brightness: float) -> None:
+    def see(self, t_s: float, target_mm: Vector | None, brightness: float, *, face: bool = False) -> None:
+        """With `face`, the person was told to turn their head to the target as well."""
         self._advance(t_s)
         start_s = max(t_s + self._person.latency_s * self._rng.lognormal(0, 0.12), self._latest_s)
         size_mm = self._person.pupil_mm + _PUPIL_SWING_MM * (0.5 - min(max(brightness, 0), 1))
@@ -118,10 +126,21 @@ class Behaviour:
             self._pupil.head_for((size_mm, 0.0, 0.0), start_s + 0.05, 2.5 if change_mm < 0 else 6.0)
         if target_mm is None:
             self._next_glance_s = min(self._next_glance_s, start_s + 0.5)
-        elif self._target_mm is None or not np.array_equal(target_mm, self._target_mm):
-            self._look(target_mm, start_s)
+        elif self._target_mm is None or not np.array_equal(target_mm, self._target_mm) or face:
+            self._look(target_mm, start_s, face=face)
             self._next_glance_s = math.inf
         self._target_mm = target_mm
+
+    def press_s(self, t_s: float) -> float:
+        """When the person presses for the target seen at `t_s`: as a rule once eyes and head are at rest."""
+        rng, arrived_s = self._lapses, max(self._gaze.end_s, t_s + self._person.latency_s)
+        if (luck := rng.random()) < _HASTY_SHARE:
+            return rng.uniform(t_s + 0.1, arrived_s)
+        rested_s = max(arrived_s, self._head.end_s) + _PRESS_S * rng.lognormal(0, 0.3)
+        if luck > 1 - _DISTRACTED_SHARE:
+            self._glance(rested_s)
+            return rested_s + rng.uniform(0.3, 0.8)
+        return rested_s
 
     def head_angles(self, t_s: float) -> Vec3:
         """Yaw, pitch and roll."""
@@ -169,11 +188,14 @@ class Behaviour:
         self._latest_s = t_s
         self._next_glance_s = max(self._next_glance_s, t_s - MEMORY_S)
         while self._next_glance_s <= t_s:
-            screen = self._rig.screens[self._rng.integers(len(self._rig.screens))]
-            self._look(screen.point_mm(*self._rng.uniform(0.1, 0.9, 2) * screen.size_px), self._next_glance_s)
+            self._glance(self._next_glance_s)
             self._next_glance_s += self._rng.uniform(0.9, 2.0)
 
-    def _look(self, target_mm: Vector, start_s: float) -> None:
+    def _glance(self, start_s: float) -> None:
+        screen = self._rig.screens[self._rng.integers(len(self._rig.screens))]
+        self._look(screen.point_mm(*self._rng.uniform(0.1, 0.9, 2) * screen.size_px), start_s)
+
+    def _look(self, target_mm: Vector, start_s: float, *, face: bool = False) -> None:
         """Plan a saccade that falls short, its correction, and the head's share."""
         self._gaze.cancel_from(start_s)
         self._head.cancel_from(start_s)
@@ -192,7 +214,7 @@ class Behaviour:
         away = goal[:2] - facing
         angle = math.hypot(*away)
         turn = max(self._person.head_share * (angle - _EYE_ONLY_RAD), angle - _EYE_RESTS_WITHIN_RAD)
-        if turn > 0:
+        if (turn := angle if face else turn) > 0:
             yaw, pitch = (facing + away * turn / angle).tolist()
             duration_s = min(0.3 + 0.3 * turn, 0.6)
             self._head.head_for((yaw, pitch, 0.0), start_s + self._rng.uniform(0.02, 0.05), duration_s)

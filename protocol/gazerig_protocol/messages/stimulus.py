@@ -21,10 +21,29 @@ class Stimulus(Message, frozen=True, kw_only=True):
     radius_px: float = 0.0
     background: float = 0.5  #: Grey level, 0 to 1.
     vsync: bool = False  #: Flips were measured to wait for the screen. If not, `t_ns` may be a refresh early.
+    press: bool = False  #: The subject is to press a key or the box's button on seeing the target.
+    patch: bool | None = None  #: Whether the patch under the photodiode is white, if the rig has one.
+
+
+class Onset(Message, frozen=True, kw_only=True):
+    """What the photodiode made of a change. `t_ns` is when the light came; the flip's time if none did."""
+
+    stimulus_ns: int  #: The `t_ns` of the change's own message.
+    lag_ns: int | None  #: From the flip of the photodiode's screen to the light. None if no light was seen.
+    missed_flips: int  #: Refreshes by which it was later than usual.
+
+
+class DisplayLag(Record, frozen=True):
+    flips: int
+    unseen: int
+    missed: int  #: Flips that came a refresh or more late.
+    median_ms: float
+    least_ms: float
+    most_ms: float
 
 
 class TargetsShown(Record, frozen=True):
-    targets: int
+    captures: int
     recordings: tuple[str, ...]  #: More than one if a recording failed and another took over.
 
 
@@ -52,14 +71,20 @@ class RunDriftCheck(StimulusCommand[Calibration], frozen=True, tag="run_drift_ch
 
 
 class RunTargets(StimulusCommand[TargetsShown], frozen=True, tag="run_targets"):
-    """Random targets on all screens, with a capture of each, in a recording of their own."""
+    """Zero the head, then capture a press at each of many random targets, in a recording of their own."""
 
-    timeout_s: ClassVar[float] = 2.0 * MAX_SECONDS
+    timeout_s: ClassVar[float] = 24.0 * MAX_SECONDS  # Pauses have no limit.
 
-    seconds: Seconds = 60.0
-    seed: int = 0
+    seconds: Seconds = 1200.0  #: Not counting pauses.
+    seed: int | None = None  #: Chooses the targets. Without it no two runs show the same.
     record: bool = True
     cursor: bool = False
+
+
+class MeasureLag(StimulusCommand[DisplayLag], frozen=True, tag="measure_lag"):
+    """Flash the patch under the photodiode."""
+
+    flips: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 
 class Identify(StimulusCommand[None], frozen=True, tag="identify"):
@@ -76,10 +101,28 @@ class ShowCursor(StimulusCommand[None], frozen=True, tag="show_cursor"):
     on: bool = True
 
 
+class Pause(StimulusCommand[None], frozen=True, tag="pause"):
+    """Blank the screens, or go on with the view that the pause cut short."""
+
+    timeout_s: ClassVar[float] = 3.0
+
+    on: bool = True
+
+
 class Abort(StimulusCommand[None], frozen=True, tag="abort"):
     """End what is being shown. Whoever asked for it gets a refusal."""
 
     timeout_s: ClassVar[float] = 3.0
 
 
-STIMULUS_COMMANDS = (RunCalibration, RunValidation, RunDriftCheck, RunTargets, Identify, ShowCursor, Abort)
+STIMULUS_COMMANDS = (
+    RunCalibration,
+    RunValidation,
+    RunDriftCheck,
+    RunTargets,
+    MeasureLag,
+    Identify,
+    ShowCursor,
+    Pause,
+    Abort,
+)
