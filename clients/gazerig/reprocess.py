@@ -1,12 +1,9 @@
 """Run a gaze model over recordings again. Each result is a new recording, without frames."""
 
 import heapq
-import multiprocessing
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +16,12 @@ from gazerig_dataset import Manifest, Recording, RecordingError, RecordingWriter
 from gazerig_dataset.access import sync_folder
 from gazerig_dataset.accounts import TRANSPORT
 from gazerig_dataset.manifest import MANIFEST_FILE, Loss
+from gazerig_dataset.pool import spread
 from gazerig_dataset.progress import Progress, silent, tracked
 from gazerig_dataset.stored_frames import StoredBundle
 from gazerig_inference.catalogue import open_tracker
 from gazerig_inference.tracking import BaseTracker
 from gazerig_protocol.errors import GazerigError, Refused
-from gazerig_protocol.lifecycle import die_with_parent
 from gazerig_protocol.messages.acquisition import Bundle, Subject
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.messages.gaze import Calibration
@@ -75,21 +72,9 @@ def run_all(
     progress: Progress = silent,
 ) -> Iterator[Outcome]:
     """One recording to a core, since tracking carries state from frame to frame."""
-    workers = min(len(jobs), workers or len(os.sched_getaffinity(0)))
     if scheduler:
-        yield from tracked(_on_cluster(jobs, scheduler), "Recordings", len(jobs), progress)
-    elif workers == 1:
-        yield from (run(job, progress) for job in jobs)
-    else:
-        yield from tracked(_on_cores(jobs, workers), "Recordings", len(jobs), progress)
-
-
-def _on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), die_with_parent)
-    try:
-        yield from (future.result() for future in as_completed([pool.submit(run, job) for job in jobs]))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return tracked(_on_cluster(jobs, scheduler), "Recordings", len(jobs), progress)
+    return spread(run, jobs, "Recordings", workers, progress)
 
 
 def _on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:

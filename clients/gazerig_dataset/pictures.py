@@ -80,6 +80,10 @@ def preamble(bundle: Bundle, camera: str, boxes: Sequence[Box] | None, pixels: E
     return msgspec.msgpack.encode(empty).removesuffix(b"\xc4\x00") + _BIN32.pack(0xC6, len(pixels.data))
 
 
+def regions_of(image: Image, boxes: Sequence[Box] | None) -> list[Image]:
+    return [image[y : y + height, x : x + width] for x, y, width, height in boxes] if boxes else [image]
+
+
 def raw(regions: Sequence[Image]) -> Encoded:
     if len(regions) == 1:
         return Encoded("raw", np.ascontiguousarray(regions[0]).data.cast("B"))

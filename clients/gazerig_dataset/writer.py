@@ -140,9 +140,13 @@ class RecordingWriter:
     def add(self, message: Message) -> None:
         self.messages.add(TOPIC_NAMES[type(message)], entry_of(message))
 
-    def add_frame(self, bundle: Bundle, camera: str, image: Image) -> None:
-        encode = pictures.compress if pictures.worth_compressing([image]) else pictures.raw
-        self.frames.add(frames_topic(camera), frame_entry(bundle, camera, None, encode([image])))
+    def add_frame(
+        self, bundle: Bundle, camera: str, image: Image, boxes: Sequence[pictures.Box] | None = None
+    ) -> None:
+        """The whole frame, or only its boxes."""
+        regions = pictures.regions_of(image, boxes)
+        encode = pictures.compress if pictures.worth_compressing(regions) else pictures.raw
+        self.frames.add(frames_topic(camera), frame_entry(bundle, camera, boxes, encode(regions)))
 
     def close(self, failure: str | None = None) -> None:
         try:

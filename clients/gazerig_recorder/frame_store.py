@@ -62,7 +62,7 @@ class FrameStore:
         except FrameGone:
             self.lost.append((keep, RECORDER))
             return
-        regions = [view[y : y + h, x : x + w] for x, y, w, h in keep.boxes] if keep.boxes else [view]
+        regions = pictures.regions_of(view, keep.boxes)
         job = _Pending(keep, sum(region.size for region in regions), time.monotonic(), regions)
         self._pending.append(job)
         # Small frames share chunks, which outlive their slots in the ring.

@@ -6,13 +6,26 @@ import sys
 
 import typer
 
-from gazerig.cli import acuity, bridge, console, daemon, demo, eyes, gaze, recordings, rig, sim, stimulus
+from gazerig.cli import (
+    acuity,
+    bridge,
+    console,
+    daemon,
+    demo,
+    eyes,
+    gaze,
+    network,
+    recordings,
+    rig,
+    sim,
+    stimulus,
+)
 from gazerig_protocol.errors import GazerigError, RigFileError
 
 EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
 
 app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True, add_completion=False)
-for area in (demo, rig, console, recordings, gaze, eyes):
+for area in (demo, rig, console, recordings, gaze, network, eyes):
     app.add_typer(area.app)
 app.add_typer(stimulus.app, name="stimulus")
 app.add_typer(acuity.app, name="acuity")

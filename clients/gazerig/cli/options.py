@@ -18,6 +18,7 @@ MODEL_HELP = (
     "`geometric` needs a measured rig and `polynomial` a calibration. Or a file from `gazerig train`."
 )
 Model = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help=MODEL_HELP)]
+Workers = Annotated[int | None, typer.Option(min=1, help="All cores if left out.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated subject.")]
 

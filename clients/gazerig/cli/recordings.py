@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import Config, Json, Model, load_config
+from gazerig.cli.options import Config, Json, Model, Workers, load_config
 from gazerig.cli.progress import progress_bar
 from gazerig_protocol.errors import GazerigError
 
@@ -192,7 +192,7 @@ def reprocess(
     out: Annotated[Path, typer.Option(help="Where the results go. Give it again to resume.")],
     model: Model = "geometric",
     config: Config = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="All cores if left out.")] = None,
+    workers: Workers = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler that sees the same files.")] = None,
 ) -> None:
     """Run a gaze model over recordings again. The originals are only read."""
