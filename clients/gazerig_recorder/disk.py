@@ -2,35 +2,19 @@
 
 import mmap
 import os
-import shutil
 import tempfile
 import time
 from pathlib import Path
 
 from gazerig_dataset.errors import RecordingError
-from gazerig_dataset.layout import FRAMES
+from gazerig_dataset.room import minutes_left, nearest_existing
 from gazerig_dataset.segment_writer import BlockFile
-from gazerig_dataset.writer import RESERVE_BYTES, explain
-from gazerig_protocol.messages.recording import FrameMode
-from gazerig_protocol.rig import Rig
+from gazerig_dataset.writer import explain
 
-_MESSAGE_BYTES_PER_PULSE = 2000  # With gaze and the IMU's samples.
-_EYES_SHARE = 0.06  # Of a frame.
 _PROBE_BLOCK_BYTES = 4 << 20
 _PROBE_S = 0.5
 _PROBE_TRIES = 3
 _ANY_DISK_BYTES_S = 5e6
-
-
-def bytes_per_second(rig: Rig, rate_hz: float, mode: FrameMode) -> float:
-    """What a mode writes with no compression, which is never certain. Captures count as one a second."""
-    bundle_bytes = sum(camera.size_px[0] * camera.size_px[1] for camera in rig.cameras)
-    bundles_per_s = {"full": rate_hz, "eyes": 1 + _EYES_SHARE * rate_hz, "captures": 1, "none": 0}[mode]
-    return bundle_bytes * bundles_per_s + _MESSAGE_BYTES_PER_PULSE * rate_hz
-
-
-def minutes_left(folder: Path, bytes_s: float) -> float:
-    return max(0, shutil.disk_usage(folder).free - RESERVE_BYTES[FRAMES]) / bytes_s / 60
 
 
 def write_speed(folder: Path, size_bytes: float, limit_s: float = _PROBE_S) -> float:
@@ -47,7 +31,7 @@ def write_speed(folder: Path, size_bytes: float, limit_s: float = _PROBE_S) -> f
 
 def check_disk(folder: Path, bytes_s: float, expected_s: float | None, *, speed: bool = True) -> float:
     """The minutes that fit where `folder` will be. Refuses a disk that is too small or too slow."""
-    place = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    place = nearest_existing(folder)
     try:
         minutes = minutes_left(place, bytes_s)
         if minutes * 60 < (expected_s or 1):

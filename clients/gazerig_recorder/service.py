@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gazerig_dataset.access import refuse_taken
 from gazerig_dataset.errors import RecordingError
 from gazerig_protocol.bus import Closeable, Publisher
@@ -189,6 +191,7 @@ class Recorder(Closeable):
         failure = str(self._result) if isinstance(self._result, RecordingError) else None
         idle = RecorderStatus(t_ns=time.monotonic_ns(), folder=None, bundles=0, lost=0, failure=failure)
         status = self._current.status() if self._current else idle
+        status = replace(status, data=str(self._data) if self._data else None)
         self._on_status(status)
         self._notifier.status(f"{status.bundles} bundles in {status.folder}" if status.folder else "Idle")
         if self._bus:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gazerig_dataset.errors import RecordingError
 from gazerig_dataset.manifest import Manifest
+from gazerig_dataset.room import bytes_per_second
 from gazerig_dataset.writer import RecordingWriter
 from gazerig_protocol.bus import Subscriber
 from gazerig_protocol.commands import Commander
@@ -62,9 +63,7 @@ def plan(
             f"The rig is set up for {seated!r}, whose calibration would pass for {order.subject!r}. "
             "Name the new subject first, with `gazerig control subject NAME`, and calibrate."
         )
-    bytes_s = disk.bytes_per_second(
-        parse_rig(description.rig), description.health.settings.rate_hz, order.frames
-    )
+    bytes_s = bytes_per_second(parse_rig(description.rig), description.health.settings.rate_hz, order.frames)
     minutes = disk.check_disk(folder, bytes_s, order.expected_s, speed=check_speed)
     calibrations: tuple[Calibration, ...] = ()
     if runtime.is_running("inference"):

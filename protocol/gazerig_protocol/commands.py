@@ -23,7 +23,7 @@ _MAX_ID_LENGTH = 64
 _RETRY_S = 0.5
 _BURST = 32  # Requests taken in one go, so that a flood cannot starve a service's real work.
 _EXPIRED = "The request was read too late, and did nothing. Send it again."
-_HOW_TO_START = {
+HOW_TO_START = {
     "daemon": "gazerigd",
     "inference": "gazerig infer",
     "recorder": "gazerig record --serve",
@@ -155,7 +155,7 @@ class Commander(Closeable):
         where = f"The {service} process at {self._link}"
         if sent:
             return f"{where} did not answer, so the command may or may not have acted. Check its log."
-        return f"{where} is not running. Start it with `{_HOW_TO_START.get(service, service)}`."
+        return f"{where} is not running. Start it with `{HOW_TO_START.get(service, service)}`."
 
 
 @functools.cache

@@ -17,6 +17,7 @@ class RecorderStatus(Message, frozen=True, kw_only=True):
     minutes_left: float | None = None  #: Until the disk is full, at the recent rate.
     behind_s: float = 0.0  #: How long the oldest unwritten data has waited for the disk.
     failure: str | None = None  #: Why the last recording ended by itself. The next start clears it.
+    data: str | None = None  #: Where the service puts its recordings. None from `gazerig record DIR`.
 
 
 class RecordingStarted(Record, frozen=True):
