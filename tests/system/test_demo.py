@@ -1,6 +1,10 @@
+import http.client
 import json
 import subprocess
 import sys
+import time
+import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -11,9 +15,26 @@ from gazerig_protocol.messages.stimulus import Stimulus
 GAZERIG = Path(sys.executable).with_name("gazerig")
 
 
-def test_the_demo_runs_all_five_processes_and_meets_its_accuracy(tmp_path):
+def watch(demo):
+    """Take previews as the page does, until the console ends. Returns the cameras that each one showed."""
+    address = next(line.split()[-1] for line in demo.stderr if "The console is at" in line)
+    opener, seen = urllib.request.build_opener(urllib.request.ProxyHandler({})), []
+    with suppress(OSError, http.client.HTTPException):
+        while True:
+            with opener.open(address + "view", b"{}") as response:
+                seen.append(set(json.load(response)["previews"]))
+            time.sleep(0.1)
+    return seen
+
+
+def test_the_demo_runs_every_process_under_the_consoles_eye_and_meets_its_accuracy(tmp_path):
     command = [GAZERIG, "demo", "--seconds", "20", "--seed", "5", "--out", tmp_path / "demo", "--json"]
-    summary = json.loads(subprocess.check_output(command))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, "--console", "--no-browser"], **pipes) as demo:
+        assert watch(demo).count({"left", "middle", "right"}) > 10
+        printed, log = demo.communicate()
+    assert demo.returncode == 0, log
+    summary = json.loads(printed)
     assert summary["bundles"] > 550 and summary["lost"] == 0
     assert summary["gaze_valid_share"] >= 0.9 and summary["gaze_error_deg"] < 1.5
     verdict = json.loads(subprocess.check_output([GAZERIG, "verify", summary["recording"], "--json"]))

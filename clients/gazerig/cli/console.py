@@ -1,5 +1,40 @@
 """`gazerig console`: the operator's page."""
 
+import os
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+Browser = Annotated[
+    bool, typer.Option(help="Open the console in the desktop's browser, if there is a desktop.")
+]
+
+
+@app.command()
+def console(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback. A free one if left out.")] = 0,
+    browser: Browser = True,
+) -> None:
+    """Serve the operator's page: cameras, gaze, health and controls. Only you can open it."""
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import Runtime
+
+    def announce(address: str) -> None:
+        print(f"The console is at {address}", flush=True)
+        if browser:
+            open_in_browser(address)
+
+    with stop_on_signals() as stop:
+        from gazerig_console.server import serve
+
+        serve(Runtime.find(), port, announce, stop)
+
+
+def open_in_browser(address: str) -> None:
+    import threading
+    import webbrowser
+
+    if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):  # Or a text browser would take the terminal.
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # Some wait to exit.

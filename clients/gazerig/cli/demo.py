@@ -1,6 +1,7 @@
 """`gazerig demo`."""
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,10 @@ from typing import Annotated
 
 import typer
 
+from gazerig.cli.console import Browser, open_in_browser
 from gazerig.cli.options import Config, Json, Seed, load_config
+
+TOUR_S = 35
 
 app = typer.Typer()
 
@@ -18,25 +22,41 @@ app = typer.Typer()
 @app.command()
 def demo(
     seconds: Annotated[
-        float, typer.Option(min=1, max=3600, help="How long the subject looks at targets.")
-    ] = 35,
+        float | None,
+        typer.Option(min=1, max=3600, help="How long it runs: 35 s, or with --console until Ctrl-C."),
+    ] = None,
     seed: Seed = 0,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the recording and picture go.", file_okay=False)
     ] = None,
     config: Config = None,
     as_json: Json = False,
+    console: Annotated[
+        bool, typer.Option("--console", help="Watch it on the operator's page, then take over.")
+    ] = False,
+    browser: Browser = True,
 ) -> None:
     """Run the whole system on the simulator: calibrate, follow targets, record, and score the gaze."""
     from gazerig.demo import session
     from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 
+    def announce(address: str, runtime: Runtime) -> None:
+        fault = f"{ENVIRONMENT_VARIABLE}={runtime.folder} gazerig sim fault unplug box --seconds 5"
+        print(f"The console is at {address}\nTo see a fault on it: {fault}", file=sys.stderr)
+        if browser:
+            open_in_browser(address)
+
+    tour_s, visit = seconds or TOUR_S, None
+    if console:
+        tour_s = min(tour_s, TOUR_S)
+        visit = session.Visit(announce, (seconds or math.inf) - tour_s)
     if config:
         load_config(config)
     dated = time.strftime("gazerig-demo-%Y%m%d-%H%M%S")
     folder = (Path(dated) if out is None else out / dated if any(out.glob("*")) else out).absolute()
     with stop_on_signals() as stop, _progress() as progress:
-        session.run(folder, seconds, seed, config, progress, stop)
+        session.run(folder, tour_s, seed, config, progress, stop, visit)
         progress("Scoring against the simulator's truth", None)
         from gazerig.demo import picture, score
         from gazerig_dataset import Recording

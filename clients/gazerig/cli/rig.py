@@ -14,21 +14,23 @@ control = typer.Typer(help="Start, stop and set up the running rig.", no_args_is
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """Show how the running rig is doing. Exits 1 if a device is offline."""
+    """Show how the running rig is doing, as the console does. Exits 1 if there is a fault."""
     import msgspec
     from rich.console import Console
 
     from gazerig import status as report
+    from gazerig_console.watch import Watch
     from gazerig_protocol.runtime import Runtime
 
-    with gazerig.connect() as rig:
-        health = rig.health()
-    services = {name: Runtime.find().is_running(name) for name in ("inference", "recorder", "stimulus")}
+    with Watch(Runtime.find()) as watch:
+        watch.describe()
+        overview = watch.listen()
     if as_json:
-        print(json.dumps({**msgspec.to_builtins(health), "services": services}))
+        fields = msgspec.to_builtins(overview)
+        print(json.dumps((fields.pop("health") or {}) | fields))
     else:
-        report.show(health, services, Console())
-    raise typer.Exit(0 if report.is_well(health) else 1)
+        report.show(overview, Console())
+    raise typer.Exit(any(alarm.level == "fault" for alarm in overview.alarms))
 
 
 @control.command()
