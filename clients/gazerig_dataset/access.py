@@ -5,9 +5,12 @@ folder (2770) stays shared, while /tmp (1777) and an ordinary folder (755) share
 """
 
 import os
+import secrets
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from gazerig_dataset.errors import RecordingError
 
@@ -43,6 +46,22 @@ def create_file(path: Path) -> int:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     close_to_others(path, path.parent)
     return descriptor
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the name only once it is whole and durable."""
+    if not path.parent.exists():
+        create_folder(path.parent)
+    draft = path.with_name(f".{secrets.token_hex(4)}.partial")
+    try:
+        with os.fdopen(create_file(draft), "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def close_to_others(file: Path, enclosing: Path) -> None:

@@ -70,14 +70,14 @@ class Follower:
         self._leds_mm = {led.channel: led.position_mm for led in rig.leds}
         self._seat_mm = np.array(rig.subject_mm)
         self._sides = [side for side, name in enumerate(SIDES) if eyes in ("both", name)]
-        self._subject = Whereabouts(self._seat_mm)
+        self.subject = Whereabouts(self._seat_mm)
         self._failures: dict[tuple[int, str], tuple[float, Vector]] = {}  # Of views: the time and the gaze.
         self._audited_s = self._searched_s = -math.inf
         self._turns = itertools.cycle((0, 1, 0, 2))
 
     def follow(self, header: Bundle, frames: Mapping[str, Image], traits: Matrix) -> list[Glimpse]:
         """The left eye and the right."""
-        subject = self._subject
+        subject = self.subject
         subject.advance(header)
         if not any(viewpoint.name in frames for viewpoint in self._viewpoints):
             return [Glimpse("no_frames"), Glimpse("no_frames")]
@@ -109,8 +109,8 @@ class Follower:
 
     def _rank(self, inputs: _Inputs) -> list[tuple[float, Viewpoint]]:
         """Cameras that gave a frame, with the cosine of their angle to the gaze, most frontal first."""
-        toward = self._positions_mm - self._subject.between_mm
-        cosines = (toward @ self._subject.direction / np.sqrt((toward * toward).sum(1))).tolist()
+        toward = self._positions_mm - self.subject.between_mm
+        cosines = (toward @ self.subject.direction / np.sqrt((toward * toward).sum(1))).tolist()
         ranked = [
             pair for pair in zip(cosines, self._viewpoints, strict=True) if pair[1].name in inputs.frames
         ]
@@ -118,7 +118,7 @@ class Follower:
 
     def _look(self, inputs: _Inputs) -> list[Glimpse]:
         """Examine the places where the eyes should be, and fit what is there."""
-        subject, glimpses = self._subject, [Glimpse(), Glimpse()]
+        subject, glimpses = self.subject, [Glimpse(), Glimpse()]
         for rank, (cos, viewpoint) in enumerate(self._rank(inputs)):
             if rank and cos < (_USEFUL_COS if subject.fresh else _POSSIBLE_COS):
                 break
@@ -143,7 +143,7 @@ class Follower:
 
     def _is_worth(self, side: int, viewpoint: Viewpoint) -> bool:
         """Whether to try a lesser view. One that failed rests while gaze stays put, or it would shake it."""
-        subject, last, camera = self._subject, self._subject.last.get(side), viewpoint.name
+        subject, last, camera = self.subject, self.subject.last.get(side), viewpoint.name
         if last and camera in last.cameras:
             return True
         right, _, ahead = (subject.head.axes @ (viewpoint.position_mm - subject.pivots_mm[side])).tolist()
@@ -188,12 +188,12 @@ class Follower:
         if not eye.pupil:
             return []
         expected = anywhere_near(viewpoint.point_mm(eye.pupil.x, eye.pupil.y, near_mm), SEATED_SD_MM)
-        head = self._subject.head.axes if self._subject.fresh else _facing(viewpoint.position_mm - near_mm)
+        head = self.subject.head.axes if self.subject.fresh else _facing(viewpoint.position_mm - near_mm)
         return self._fit([found], inputs, traits, expected, head)[1]
 
     def _cross_check(self, glimpses: list[Glimpse]) -> None:
         """Strike out what passes as an eye, but not as this subject's."""
-        eyes, subject = _eyes_of(glimpses), self._subject
+        eyes, subject = _eyes_of(glimpses), self.subject
         struck: dict[int, str] = {}
         if not subject.held and (len(eyes) < len(self._sides) or any(map(self._is_behind, eyes.values()))):
             struck = dict.fromkeys(eyes, "no_eye")  # After so long, one eye found may be the other.
@@ -215,14 +215,14 @@ class Follower:
     def _is_behind(self, eye: Sighting) -> bool:
         camera_mm = eye.views[0, :3]
         limit_mm = _BEHIND_SEAT * math.dist(camera_mm, self._seat_mm)
-        if self._subject.known:
-            nearest_mm = max(math.dist(camera_mm, at) for at in (self._seat_mm, self._subject.between_mm))
+        if self.subject.known:
+            nearest_mm = max(math.dist(camera_mm, at) for at in (self._seat_mm, self.subject.between_mm))
             limit_mm = min(limit_mm, _BEHIND_SUBJECT * nearest_mm)
         return math.dist(camera_mm, eye.centre_mm) > limit_mm
 
     def _search(self, inputs: _Inputs, *, pair_only: bool = False) -> bool:
         """Place the eyes afresh from the first camera that shows them."""
-        subject = self._subject
+        subject = self.subject
         if abs(subject.now_s - self._searched_s) < _SEARCH_EVERY_S:
             return False
         self._searched_s, ranked, near_mm = subject.now_s, self._rank(inputs), self._seat_mm
@@ -251,7 +251,7 @@ class Follower:
 
     def _side_of(self, eye: Sighting, inputs: _Inputs) -> int | None:
         """Which eye a lone one is, if that can be told."""
-        subject = self._subject
+        subject = self.subject
         if len(self._sides) == 1:
             return self._sides[0]
         if not subject.known:
@@ -266,14 +266,14 @@ class Follower:
         """Mend a lone eye's side if the other eye turns out to be beyond it."""
         ((side, eye),) = eyes.items()
         if mistaken := self._has_partner(eye, 1 - side, inputs):
-            self._subject.relocate(1 - side, eye)
+            self.subject.relocate(1 - side, eye)
         return mistaken
 
     def _has_partner(self, eye: Sighting, side: int, inputs: _Inputs) -> bool:
         """Whether there is a pupil where the other eye would be, were this one on `side`."""
         pupil_mm = eye.centre_mm + 3 * eye.direction
         for viewpoint in self._viewpoints:
-            here, there = (viewpoint.pixel(pupil_mm + k * self._subject.across_mm) for k in (0, 1 - 2 * side))
+            here, there = (viewpoint.pixel(pupil_mm + k * self.subject.across_mm) for k in (0, 1 - 2 * side))
             # From the side, both places fall on the one eye.
             if there and (not here or math.dist(here, there) > _SAME_EYE_MM * viewpoint.pixels_per_mm):
                 frame = inputs.frames.get(viewpoint.name)
@@ -289,10 +289,10 @@ class Follower:
         viewpoints = [viewpoint for cos, viewpoint in self._rank(inputs)[:2] if cos > _USEFUL_COS]
         if len(viewpoints) < 2:
             return
-        rightward = self._subject.head.axes[0]
+        rightward = self.subject.head.axes[0]
         # The nose hides the other eye from an oblique camera.
         near_side = int(
-            max((rightward @ (v.position_mm - self._subject.between_mm) for v in viewpoints), key=abs) > 0
+            max((rightward @ (v.position_mm - self.subject.between_mm) for v in viewpoints), key=abs) > 0
         )
         side = near_side if glimpses[near_side].sightings else 1 - near_side
         glimpse, traits = glimpses[side], inputs.traits[side]

@@ -11,6 +11,13 @@ _COUNTER_ROLL = 0.1  # The eyes undo this share of the head's roll.
 _MEMORY = 300  # Bundles over which the IMU's error is averaged.
 
 
+def yaw_and_roll(across_mm: Vector, pitch_rad: float) -> tuple[float, float]:
+    """Of a head, from the line from its left eye to its right."""
+    x, y, z = across_mm.tolist()
+    roll = math.asin(min(max(y / math.hypot(x, y, z) / max(math.cos(pitch_rad), 0.5), -1), 1))
+    return math.atan2(-z, x) + math.atan2(math.sin(pitch_rad) * math.sin(roll), math.cos(roll)), roll
+
+
 class Head:
     """The IMU's angles, corrected by the line between the eyes.
 
@@ -47,9 +54,7 @@ class Head:
 
     def align(self, across_mm: Vector, weight: float) -> None:
         """Take in the line from the left eye to the right."""
-        x, y, z = across_mm.tolist()
-        roll = math.asin(min(max(y / math.hypot(x, y, z) / max(math.cos(self._pitch), 0.5), -1), 1))
-        yaw = math.atan2(-z, x) + math.atan2(math.sin(self._pitch) * math.sin(roll), math.cos(roll))
+        yaw, roll = yaw_and_roll(across_mm, self._pitch)
         self._weight = min(self._weight + weight, _MEMORY if self._source else 2 * weight)
         self._yaw += weight / self._weight * math.remainder(yaw - self._yaw, math.tau)
         self._roll += weight / self._weight * math.remainder(roll - self._roll, math.tau)

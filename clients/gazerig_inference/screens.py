@@ -34,6 +34,17 @@ def angle_deg(one: Vector, other: Vector) -> float:
     return math.degrees(2 * math.asin(min(math.dist(one.tolist(), other.tolist()) / 2, 1.0)))
 
 
+def bearing(vector: Vector) -> tuple[float, float]:
+    """Azimuth to the right and elevation, in radians."""
+    x, y, z = vector.tolist()
+    return math.atan2(x, -z), math.atan2(y, math.hypot(x, z))
+
+
+def direction_of(azimuth_rad: float, elevation_rad: float) -> Vector:
+    level = math.cos(elevation_rad)
+    return np.array([level * math.sin(azimuth_rad), math.sin(elevation_rad), -level * math.cos(azimuth_rad)])
+
+
 class Screens:
     """A rig's screens, each moved by the little that a calibration found it to be off."""
 
@@ -56,14 +67,19 @@ class Screens:
         return np.asarray(self._screens[index].point_mm(point.x_px, point.y_px) + self._shifts_mm[index])
 
     def hit(self, origin_mm: Vector, direction: Vector) -> ScreenPoint | None:
-        return self._nearest(origin_mm, direction)[0]
+        point, outside_mm, _ = self._nearest(origin_mm, direction)
+        return point if outside_mm <= MARGIN_MM else None
+
+    def nearest(self, origin_mm: Vector, direction: Vector) -> str:
+        point = self._nearest(origin_mm, direction)[0]
+        return point.screen if point else self.names[0]
 
     def regard_mm(self, ray: Ray) -> Vector:
         """The point looked at, taken to be on the plane of the nearest screen."""
-        return ray.origin_mm + self._nearest(ray.origin_mm, ray.direction)[1] * ray.direction
+        return ray.origin_mm + self._nearest(ray.origin_mm, ray.direction)[2] * ray.direction
 
-    def _nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float]:
-        """The point met, if any, and the distance along the ray to the screen that it passes nearest."""
+    def _nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float, float]:
+        """Where a ray meets the plane of the nearest screen, how far outside, and how far off."""
         starts, steps = (self._axes @ origin_mm - self._centres).tolist(), (self._axes @ direction).tolist()
         point, distance_mm, least_mm = None, 1e4, math.inf
         for index, screen in enumerate(self._screens):
@@ -77,7 +93,7 @@ class Screens:
                 least_mm, distance_mm = outside_mm, -z / dz
                 x_px, y_px = (0.5 + x / width_mm) * width_px - 0.5, (0.5 - y / height_mm) * height_px - 0.5
                 point = ScreenPoint(screen.name, x_px, y_px)
-        return point if least_mm <= MARGIN_MM else None, distance_mm
+        return point, least_mm, distance_mm
 
     def combine(self, rays: list[Ray]) -> Ray:
         """From midway between the eyes to the mean of where they look, the steadier eye counting for more."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gazerig_inference.calibration import History, judge, measure
 from gazerig_inference.events import Event, EventDetector
 from gazerig_inference.follower import Eyes, Glimpse
-from gazerig_inference.models import MODELS
+from gazerig_inference.models import find_model
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray, angle_deg, plain, unit
 from gazerig_inference.tracking import BaseTracker, Kind
@@ -26,13 +26,15 @@ _DISAGREEMENT_DEG = {False: 14.0, True: 5.0}  # Between the eyes, uncalibrated a
 
 class Tracker(BaseTracker):
     def __init__(self, rig: Rig, model: str = "geometric", eyes: Eyes = "both") -> None:
-        super().__init__(rig, model)
+        name, self._make = find_model(model)
+        super().__init__(rig, name)
         self._eyes = eyes
         self.new_subject("")
 
     def new_subject(self, name: str) -> None:
         super().new_subject(name)
-        self._model = MODELS[self.model_name](self.rig, self._eyes)
+        self._model = self._make(self.rig, self._eyes)
+        self._model.meet(name)
         self._history = History()
         self._detector = EventDetector()
         self._t_ns = 0
@@ -100,7 +102,7 @@ class Tracker(BaseTracker):
         except Refused as refusal:
             points = [PointError(look.target, None, None, None) for look in looks]
             return self._outcome("calibration", looks, points, (False, None, str(refusal)), {})
-        trial = MODELS[self.model_name](self.rig, self._eyes)
+        trial = self._make(self.rig, self._eyes)
         trial.apply(parameters)
         calibration = self._report("calibration", looks, trial, held, parameters)
         if calibration.accepted:

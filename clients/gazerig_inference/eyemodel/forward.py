@@ -20,7 +20,6 @@ from gazerig_protocol.rig import Matrix, Vector
 AZIMUTH, ELEVATION, PUPIL_RADIUS, SHIFTS = 3, 4, 5, 6
 # A row of `views` is a camera and the pupil that it sees. Image points are undistorted, at unit depth.
 POSITION, RIGHT, DOWN, FORWARD, FOCAL, PUPIL = 0, 3, 6, 9, 12, 13
-VIEW_SIZE = 16
 # `expected` is what earlier bundles say: the cornea's centre, the pupil's radius and the direction of gaze,
 # each followed by its standard error.
 CENTRE_SD, RADIUS_THEN, RADIUS_SD, SIGHT_THEN, SIGHT_SD = 3, 4, 5, 6, 9

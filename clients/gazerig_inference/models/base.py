@@ -24,7 +24,6 @@ class Held(NamedTuple):
 
 
 class Model(ABC):
-    name: ClassVar[str]
     tolerance_deg: ClassVar[float]  #: The mean error beyond which a calibration or validation fails.
 
     def __init__(self, rig: Rig, eyes: Eyes) -> None:
@@ -36,6 +35,9 @@ class Model(ABC):
     def fault(self) -> str | None:
         """What is wrong with the rig, if the model has noticed anything."""
         return None
+
+    def meet(self, subject: str) -> None:  # noqa: B027
+        """Take up whatever the model already knows of this person."""
 
     @abstractmethod
     def observe(self, header: Bundle, frames: Mapping[str, Image]) -> list[Glimpse]:

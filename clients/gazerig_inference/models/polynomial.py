@@ -18,7 +18,7 @@ from gazerig_inference.eyemodel.forward import PUPIL
 from gazerig_inference.eyemodel.sighting import Sighting
 from gazerig_inference.follower import Eyes, Follower, Glimpse
 from gazerig_inference.models.base import Held, Model, Parameters
-from gazerig_inference.screens import Ray
+from gazerig_inference.screens import Ray, bearing, direction_of
 from gazerig_inference.spotter import Spotter
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.acquisition import Bundle
@@ -36,7 +36,6 @@ def terms(pupil: Vector, first: Vector, second: Vector) -> Vector:
 
 
 class PolynomialModel(Model):
-    name = "polynomial"
     tolerance_deg = 2.0
 
     def __init__(self, rig: Rig, eyes: Eyes) -> None:
@@ -78,20 +77,17 @@ class PolynomialModel(Model):
         azimuth, elevation = np.average(
             [angles for angles, _ in outputs], 0, [weight for _, weight in outputs]
         )
-        level = math.cos(elevation)
-        direction = np.array([level * math.sin(azimuth), math.sin(elevation), -level * math.cos(azimuth)])
-        return Ray(self._seat_mm, direction, sd_rad)
+        return Ray(self._seat_mm, direction_of(azimuth, elevation), sd_rad)
 
     def fit(self, held: Sequence[Held]) -> Parameters:
         rows = defaultdict(list)
         for target, samples in held:
-            x, y, z = self.screens.point_mm(target) - self._seat_mm
+            angles = bearing(self.screens.point_mm(target) - self._seat_mm)
             seen = defaultdict(list)
             for sample, side in itertools.product(samples, (0, 1)):
                 for key, features in _features(side, sample[side]):
                     seen[key].append(features)
             for key, features_seen in seen.items():
-                angles = (math.atan2(x, -z), math.atan2(y, math.hypot(x, z)))
                 rows[key].append((*np.median(features_seen, 0), *angles))
         parameters = {
             key: _fit_mapping(np.array(table)) for key, table in rows.items() if len(table) >= TERMS

@@ -1,0 +1,1 @@
+"""Gaze networks: datasets from recordings, training, scoring, and running without PyTorch."""

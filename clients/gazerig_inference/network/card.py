@@ -1,0 +1,54 @@
+"""What a model file says about itself. It is JSON, in the ONNX file's metadata."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from gazerig_inference.network.choices import Architecture, CameraChoice, Finder, Threshold
+from gazerig_protocol.messages.base import Record
+from gazerig_protocol.rig import Rig
+
+VERSION = 1
+METADATA_KEY = "gazerig"
+
+_LAYOUT = {
+    "cameras": {"name", "serial", "position_mm", "aim_mm", "roll_deg", "lens", "sensor", "roi"},
+    "leds": {"channel", "position_mm"},
+    "screens": {"name", "size_px", "size_mm", "centre_mm", "yaw_deg", "pitch_deg", "roll_deg"},
+}
+
+
+class Preprocessing(Record, frozen=True):
+    finder: Finder = "gazerig"
+    camera: CameraChoice = "gaze"  #: Whose screen's camera gave the crops. Live, it is always the gaze's.
+    threshold: Threshold = "none"
+    level: Annotated[int, Meta(ge=1, le=255)] = 200
+
+
+class Person(Record, frozen=True):
+    name: str
+    traits: list[list[float]]  #: The shapes of both eyes, learnt without regard to any target.
+
+
+class Card(Record, frozen=True):
+    version: int
+    architecture: Architecture
+    preprocessing: Preprocessing
+    rig: dict[str, Any]
+    people: list[Person]  #: Those it was trained on. The input `person` counts them from 1; 0 is anyone else.
+    simulated: bool
+    captures: int
+    epochs: int
+    hardware: str
+    minutes: float
+    int8: bool = False
+
+
+def differences(one: Rig, other: Rig) -> list[str]:
+    """Which of the parts that a network depends on differ. Ports, outputs and rates do not matter."""
+    parts = [part for part, keys in _LAYOUT.items() if _layout(one, part, keys) != _layout(other, part, keys)]
+    return parts + ["imu"] * (bool(one.imu) != bool(other.imu))
+
+
+def _layout(rig: Rig, part: str, keys: set[str]) -> list[dict[str, Any]]:
+    return [item.model_dump(include=keys) for item in getattr(rig, part)]
