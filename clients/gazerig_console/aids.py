@@ -40,9 +40,11 @@ def exposure(regions: list[Image]) -> Exposure:
 def sharpness(region: Image) -> float | None:
     """From 0 to 1: how much of its strongest edges' slope a further blur takes away. None with no edges.
 
-    It is a ratio, so exposure does not move it, and the fourth power leaves noise little say.
+    It is a ratio, so exposure does not move it, and the fourth power leaves noise little say. Only the
+    region's middle counts, which is the eye and not the brow or a frame of glasses.
     """
-    pixels = region.astype(np.float32)
+    height, width = region.shape
+    pixels = region[height // 4 : height - height // 4, width // 4 : width - width // 4].astype(np.float32)
     fine, coarse = (_slope(cv2.GaussianBlur(pixels, (0, 0), sigma)) for sigma in (_FINE_PX, _COARSE_PX))
     return max(0.0, 1 - coarse / fine) if coarse > _FAINTEST_EDGE else None
 

@@ -1,5 +1,6 @@
 """Small pictures of a bundle. They are read from the ring like any client's, so the daemon never knows."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +12,7 @@ from gazerig_protocol.errors import FrameGone
 from gazerig_protocol.messages.acquisition import Bundle, Frame
 from gazerig_protocol.messages.base import Record
 from gazerig_protocol.messages.gaze import EyeView, Gaze
-from gazerig_protocol.rig import Camera, Rig
+from gazerig_protocol.rig import Camera, Matrix, Rig
 from gazerig_protocol.ring import FrameReader, Image
 
 WHOLE_PX = 512
@@ -108,9 +109,14 @@ class Previewer:
         )
 
 
+@functools.lru_cache(16)
+def _projection(camera: Camera) -> Matrix:
+    return camera.intrinsics @ camera.rotation.T
+
+
 def _project(camera: Camera, point_mm: Sequence[float]) -> Pixel:
     """Without the lens's distortion, which a close-up's margin covers."""
-    x, y, depth = camera.intrinsics @ (np.subtract(point_mm, camera.position_mm) @ camera.rotation)
+    x, y, depth = _projection(camera) @ np.subtract(point_mm, camera.position_mm)
     return float(x / max(depth, 1)), float(y / max(depth, 1))
 
 

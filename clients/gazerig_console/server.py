@@ -146,12 +146,20 @@ def serve(runtime: Runtime, port: int, announce: Callable[[str], object], stop: 
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise GazerigError(f"Cannot use port {port}: {cause}. Choose another, or leave --port out.") from None
-    with listener, Watch(runtime) as watch:
+    with listener:
+        runtime.prepare()
         door = guard.Guard()
         announce(f"http://{guard.LOOPBACK}:{listener.getsockname()[1]}/{door.key}/")
-        os.nice(_NICENESS)  # Only now, or a browser that `announce` starts would inherit it.
-        cv2.setNumThreads(1)
-        asyncio.run(_run(Site(runtime, watch), watch, door, listener, stop))
+        _give_way()  # Only now, or a browser that `announce` starts would do so too.
+        with Watch(runtime) as watch:
+            asyncio.run(_run(Site(runtime, watch), watch, door, listener, stop))
+
+
+def _give_way() -> None:
+    """A batch process never takes a core from a running one on waking, whatever their control groups."""
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    os.nice(_NICENESS)
+    cv2.setNumThreads(1)
 
 
 async def _run(
