@@ -77,10 +77,18 @@ class Service:
                 tracker.apply(loaded)
                 self._publisher.publish(loaded)
                 return loaded
+            case messages.UseEyes(eyes):
+                before = messages.Tracking(tracker.model_name, self._eyes)
+                if eyes != self._eyes:
+                    self._reopen(tracker, self._model, eyes)
+                return before
             case messages.SwitchModel(model) if model != tracker.model_name:
-                self._tracker, self._model = open_tracker(tracker.rig, model, self._eyes), model
-                self._tracker.new_subject(tracker.subject)
+                self._reopen(tracker, model, self._eyes)
         return None
+
+    def _reopen(self, tracker: BaseTracker, model: str, eyes: Eyes) -> None:
+        self._tracker, self._model, self._eyes = open_tracker(tracker.rig, model, eyes), model, eyes
+        self._tracker.new_subject(tracker.subject)
 
     def _meet_daemon(self, run: str) -> BaseTracker | None:
         """A calibration outlives the daemon's restart, unless the rig or the subject has changed."""

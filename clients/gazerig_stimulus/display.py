@@ -22,7 +22,7 @@ from gazerig_stimulus.script import StimulusError, View
 log = logging.getLogger(__name__)
 
 Mode = Literal["screens", "window", "offscreen"]
-Key = Literal["press", "pause", "abort"]
+Key = Literal["press", "pause", "blank", "abort"]
 
 PREVIEW_PX = (1440, 600)
 CURSOR_RADIUS_PX = 30
@@ -35,6 +35,7 @@ _KEYS: dict[int, Key] = {
     pygame.K_RETURN: "press",
     pygame.K_KP_ENTER: "press",
     pygame.K_p: "pause",
+    pygame.K_b: "blank",
     pygame.K_ESCAPE: "abort",
 }
 
@@ -75,14 +76,19 @@ class Canvas:
     def shows(self, point: ScreenPoint | Patch | None) -> bool:
         return point is not None and any(pane.screen == point.screen for pane in self.panes)
 
-    def draw(self, view: View, cursor: ScreenPoint | None = None, patch: Patch | None = None) -> None:
+    def draw(
+        self, view: View, cursor: ScreenPoint | None = None, patch: Patch | None = None, frame: int = 0
+    ) -> None:
         self.renderer.set_viewport(None)
         self.renderer.draw_color = pygame.Color("black")
         self.renderer.clear()
         for pane in self.panes:
             self.renderer.set_viewport(pane.area)
-            self.renderer.draw_color = pygame.Color([round(255 * view.background)] * 3)
+            self.renderer.draw_color = pygame.Color([view.grey_code(pane.screen)] * 3)
             self.renderer.fill_rect(((0, 0), pane.area.size))
+            if (artwork := view.artwork) and artwork.figure and artwork.centre.screen == pane.screen:
+                picture = Texture.from_surface(self.renderer, sprites.exactly(artwork.figure.pixels(frame)))
+                picture.draw(dstrect=[round(px * pane.scale) for px in artwork.box_px])
             if view.labels:
                 text = self._texture(sprites.label, pane.label, pane.area.height // 6)
                 text.draw(dstrect=text.get_rect(center=(pane.area.width // 2, pane.area.height // 2)))
@@ -139,6 +145,8 @@ class Display(Closeable):
             SDL_VIDEODRIVER={"screens": "x11", "window": "x11,wayland", "offscreen": "dummy"}[mode],
             SDL_FRAMEBUFFER_ACCELERATION="0",
         )
+        if mode == "offscreen":
+            os.environ["SDL_AUDIODRIVER"] = "dummy"
         try:
             pygame.display.init()
         except pygame.error as error:
@@ -148,19 +156,33 @@ class Display(Closeable):
         pygame.font.init()
         self._resources.callback(pygame.quit)
 
-    def present(self, view: View, cursor: ScreenPoint | None = None, patch: Patch | None = None) -> Flips:
-        """Bring the windows up to date."""
+    def present(
+        self,
+        view: View,
+        cursor: ScreenPoint | None = None,
+        patch: Patch | None = None,
+        elapsed_s: float = 0.0,
+    ) -> Flips:
+        """Bring the windows up to date, for so long after the view's onset."""
         flips_ns, patch_ns = [], None
-        for canvas in sorted(self.canvases, key=lambda canvas: not canvas.shows(view.target)):
+        figure, centre = (view.artwork.figure, view.artwork.centre) if view.artwork else (None, None)
+        frame = figure.frame_at(elapsed_s) if figure else 0
+        for canvas in sorted(self.canvases, key=lambda canvas: not canvas.shows(view.target or centre)):
             target = view.target, view.radius_px, view.press, view.prompt
             placed = [
                 what
-                for what, at in ((target, view.target), (cursor, cursor), (patch, patch))
+                for what, at in (
+                    (target, view.target),
+                    (cursor, cursor),
+                    (patch, patch),
+                    ((figure, centre, frame), centre),
+                )
                 if canvas.shows(at)
             ]
-            if (content := (view.background, view.labels, placed)) != canvas.drawn:
+            greys = [view.grey_code(pane.screen) for pane in canvas.panes]
+            if (content := (greys, view.labels, placed)) != canvas.drawn:
                 canvas.drawn = content
-                canvas.draw(view, cursor, patch)
+                canvas.draw(view, cursor, patch, frame)
                 flips_ns.append(canvas.flip())
                 patch_ns = flips_ns[-1] if canvas.shows(patch) else patch_ns
         return Flips(flips_ns[0] if flips_ns else time.monotonic_ns(), patch_ns)

@@ -20,6 +20,7 @@ from gazerig_stimulus.script import (
     Step,
     StimulusError,
     View,
+    Watch,
     ask,
     show,
 )
@@ -116,6 +117,8 @@ class _Guard:
                 answer, resume = error, script.throw
 
     def _guarded(self, step: Step) -> Script[Any]:
+        if isinstance(step, Watch) and not (yield from self._healthy()):
+            yield from self._pause()
         while True:
             folders = len(self.folders)
             answer = yield step

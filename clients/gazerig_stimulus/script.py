@@ -3,13 +3,15 @@
 It touches no clock, socket or window, so a test can play a whole session in an instant.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gazerig_protocol.errors import GazerigError
-from gazerig_protocol.messages.base import Command, Result
+from gazerig_protocol.messages.base import Command, Message, Result
 from gazerig_protocol.messages.gaze import ScreenPoint
+from gazerig_stimulus.artwork import Artwork
+from gazerig_stimulus.gazing import Sample
 
 GREY = 0.5
 
@@ -34,6 +36,10 @@ class View:
     labels: bool = False  #: Each screen shows its name.
     press: bool = False  #: The target is a red circle, and a key or the box's button ends the view.
     prompt: str = ""  #: Shown under the target.
+    artwork: Artwork | None = None  #: Takes the background's place.
+
+    def grey_code(self, screen: str) -> int:
+        return self.artwork.backgrounds.get(screen, 0) if self.artwork else round(255 * self.background)
 
 
 class Show(NamedTuple):
@@ -43,10 +49,23 @@ class Show(NamedTuple):
     seconds: float
 
 
+class Watch(NamedTuple):
+    """Hold a view until a watcher, given each sample of gaze, has seen enough. A pause ends it for good."""
+
+    view: View
+    seconds: float  #: At most.
+    watcher: Callable[[Sample], bool]
+
+
 class Shown(NamedTuple):
     onset_ns: int
     end_ns: int
     press_ns: int | None = None
+    watched_ns: int | None = None  #: Of the last gaze that a watcher was given.
+
+
+class Publish(NamedTuple):
+    message: Message
 
 
 class Ask(NamedTuple):
@@ -63,13 +82,17 @@ class AwaitOnsets(NamedTuple):
     """Answered with the latest `Onset` messages, once no change is waiting for the photodiode."""
 
 
-Step = Show | Ask | CheckRecorder | AwaitOnsets
+Step = Show | Watch | Publish | Ask | CheckRecorder | AwaitOnsets
 Outcome = TypeVar("Outcome")
 Script = Generator[Step, Any, Outcome]
 
 
 def show(view: View, seconds: float) -> Script[Shown]:
     return cast(Shown, (yield Show(view, seconds)))
+
+
+def watch(view: View, seconds: float, watcher: Callable[[Sample], bool]) -> Script[Shown]:
+    return cast(Shown, (yield Watch(view, seconds, watcher)))
 
 
 def ask(command: Command[Result]) -> Script[Result]:

@@ -48,3 +48,11 @@ def label(text: str, height_px: int) -> pygame.Surface:
     font = pygame.font.Font(None, height_px)
     font.align = pygame.FONT_CENTER
     return font.render(text, True, "white")
+
+
+def exactly(codes: NDArray[np.uint8]) -> pygame.Surface:
+    """Rows of grey codes, or of red, green and blue."""
+    surface = pygame.image.frombytes(codes.tobytes(), codes.shape[1::-1], "P" if codes.ndim == 2 else "RGB")
+    if codes.ndim == 2:
+        surface.set_palette([(code, code, code) for code in range(256)])
+    return surface

@@ -13,12 +13,14 @@ from gazerig_protocol.commands import Commander, CommandServer, Request
 from gazerig_protocol.errors import GazerigError, NoAnswer
 from gazerig_protocol.lifecycle import Notifier
 from gazerig_protocol.messages.acquisition import Describe, Trigger
+from gazerig_protocol.messages.acuity import ACUITY_COMMANDS, CollectLooks, RunAcuity
 from gazerig_protocol.messages.base import Command
 from gazerig_protocol.messages.gaze import CurrentCalibrations, Gaze, ScreenPoint
 from gazerig_protocol.messages.recording import RecorderStatus
 from gazerig_protocol.messages.stimulus import (
     STIMULUS_COMMANDS,
     Abort,
+    Announce,
     Identify,
     MeasureLag,
     Onset,
@@ -34,32 +36,40 @@ from gazerig_protocol.rig import Rig
 from gazerig_protocol.rigfile import parse_rig
 from gazerig_protocol.runtime import Runtime
 from gazerig_stimulus import calibration, collection
+from gazerig_stimulus.acuity.looks import collect_looks
+from gazerig_stimulus.acuity.session import run_acuity
+from gazerig_stimulus.artwork import Artwork
 from gazerig_stimulus.display import Mode, Patch, open_display
+from gazerig_stimulus.gazing import Sampler
 from gazerig_stimulus.photodiode import OnsetMatcher, measure_lag
 from gazerig_stimulus.script import (
     Aborted,
     Ask,
     AwaitOnsets,
     Outcome,
+    Publish,
     Script,
     Show,
     Shown,
     Step,
     StimulusError,
     View,
+    Watch,
     ask,
     show,
 )
+from gazerig_stimulus.sound import Speaker
 
 log = logging.getLogger(__name__)
 
 CURSOR_LIFE_NS = 250_000_000
 RECORDER_SILENCE_NS = 3_000_000_000
 _TICK_S = {"screens": 0.004, "window": 0.03, "offscreen": 0.1}
+_WATCH_TICK_S = 0.015
 _ONSETS_KEPT = 2000
 
 
-def script_for(command: Command[Any], rig: Rig) -> Script[Any]:
+def script_for(command: Command[Any], rig: Rig, mode: Mode) -> Script[Any]:
     if isinstance(command, Identify):
         yield from show(View("identify", background=0.2, labels=True), command.seconds)
         return None
@@ -68,6 +78,10 @@ def script_for(command: Command[Any], rig: Rig) -> Script[Any]:
         raise StimulusError("The rig file's screens have changed. Restart `gazerig stimulus serve`.")
     if isinstance(command, RunTargets):
         return (yield from collection.run_targets(rig, command))
+    if isinstance(command, RunAcuity):
+        return (yield from run_acuity(rig, command, true_pixels=mode == "screens"))
+    if isinstance(command, CollectLooks):
+        return (yield from collect_looks(rig, command))
     if isinstance(command, MeasureLag):
         if not rig.photodiode:
             raise StimulusError("The rig file has no `photodiode` section. Add one: see docs/rig-file.md.")
@@ -102,23 +116,26 @@ def await_rig(runtime: Runtime, stop: threading.Event, *also: str) -> Rig:
 class Stage(Closeable):
     def __init__(self, runtime: Runtime, rig: Rig, mode: Mode, stop: threading.Event) -> None:
         super().__init__()
-        self.rig = rig
+        self.rig, self.mode = rig, mode
         self.idle_cursor = False
         self._runtime, self._stop, self._tick_s = runtime, stop, _TICK_S[mode]
         with ExitStack() as opening:
             self.display = opening.enter_context(open_display(rig.screens, mode))
             self._publisher = opening.enter_context(Publisher(runtime, "stimulus"))
-            self._server = opening.enter_context(CommandServer(runtime, "stimulus", STIMULUS_COMMANDS))
+            self._server = opening.enter_context(
+                CommandServer(runtime, "stimulus", STIMULUS_COMMANDS + ACUITY_COMMANDS)
+            )
             self._gazes = opening.enter_context(Subscriber(runtime, Gaze))
             self._statuses = opening.enter_context(Subscriber(runtime, RecorderStatus))
             self._edges = opening.enter_context(Subscriber(runtime, Trigger))
             self._commander = opening.enter_context(Commander(runtime))
             self._resources.push(opening.pop_all())
         self._notifier = Notifier()
-        self._view = View("")
+        self._view, self._onset_ns = View(""), 0
+        self._sampler, self._speaker = Sampler(rig), Speaker()
         self._gaze: Gaze | None = None
         self._status: RecorderStatus | None = None
-        self._busy = self._abort = self._paused = False
+        self._busy = self._abort = self._paused = self._dark = False
         self._press_ns = 0
         diode = rig.photodiode
         self._patch = Patch(diode.screen, diode.corner, diode.size_px, white=True) if diode else None
@@ -134,7 +151,7 @@ class Stage(Closeable):
             request, self._next, self._abort = self._next, None, False
             if request:
                 try:
-                    request.answer(self.play(script_for(request.command, self.rig)))
+                    request.answer(self.play(script_for(request.command, self.rig, self.mode)))
                 except GazerigError as error:
                     request.refuse(str(error))
 
@@ -166,6 +183,10 @@ class Stage(Closeable):
     def _perform(self, step: Step) -> Any:
         if isinstance(step, Show):
             return self._show(step)
+        if isinstance(step, Watch):
+            return self._watch(step)
+        if isinstance(step, Publish):
+            return self._publisher.publish(step.message)
         if isinstance(step, AwaitOnsets):
             while self._matcher and self._matcher.waiting:
                 self._tick(self._tick_s)
@@ -174,10 +195,7 @@ class Stage(Closeable):
 
     def _show(self, step: Show) -> Shown:
         while True:
-            if self._paused:
-                self._change(View("paused", background=step.view.background))
-                while self._paused and not self._ending:
-                    self._tick(self._tick_s)
+            self._sit_out_pause(step.view)
             onset_ns = self._change(step.view)
             end_ns = onset_ns + round(1e9 * step.seconds)
             while not self._paused or self._ending:
@@ -187,6 +205,29 @@ class Stage(Closeable):
                 if now_ns >= end_ns or self._ending:
                     return Shown(onset_ns, now_ns)
                 self._tick(min(self._tick_s, (end_ns - now_ns) / 1e9))
+
+    def _watch(self, step: Watch) -> Shown:
+        self._sit_out_pause(step.view)
+        self._gazes.newest(0)
+        onset_ns, watched_ns = self._change(step.view), None
+        end_ns = onset_ns + round(1e9 * step.seconds)
+        while time.monotonic_ns() < end_ns and not (self._paused or self._ending):
+            for gaze in self._gazes.drain():
+                if gaze.t_ns > onset_ns:
+                    watched_ns = gaze.t_ns
+                    if step.watcher(self._sampler.sample(gaze, onset_ns)):
+                        return Shown(onset_ns, time.monotonic_ns(), watched_ns=watched_ns)
+            self._tick(min(self._tick_s, _WATCH_TICK_S))
+        return Shown(onset_ns, time.monotonic_ns(), watched_ns=watched_ns)
+
+    def _sit_out_pause(self, view: View) -> None:
+        plain = View(
+            "paused", background=view.background, artwork=view.artwork and Artwork(view.artwork.backgrounds)
+        )
+        while self._paused and not self._ending:
+            if (blank := View("blanked", background=0.0) if self._dark else plain) != self._view:
+                self._change(blank)
+            self._tick(self._tick_s)
 
     def _call(self, command: Command[Any]) -> Any:
         """From another thread, since windows that are left unattended get greyed out."""
@@ -232,11 +273,18 @@ class Stage(Closeable):
             patch=self._patch.white if self._patch else None,
         )
         self._publisher.publish(stimulus)
+        self._onset_ns = flips.first_ns
+        if view.artwork:
+            self._publisher.publish(view.artwork.drawn(flips.first_ns))
+            if view.artwork.tune is not None:
+                self._speaker.play(view.artwork.tune)
         if self._matcher and flips.patch_ns and self._busy:
             self._matcher.flipped(stimulus, flips.patch_ns)
         return flips.first_ns
 
     def _cursor(self) -> ScreenPoint | None:
+        if self._view.artwork:  # A watcher needs every sample.
+            return None
         self._gaze = gaze = self._gazes.newest(0) or self._gaze
         fresh = gaze is not None and time.monotonic_ns() - gaze.sent_ns < CURSOR_LIFE_NS
         return gaze.point if gaze and fresh and self._view.cursor else None
@@ -245,10 +293,13 @@ class Stage(Closeable):
         self._notifier.progress()
         keys = self.display.read_keys()
         self._abort |= "abort" in keys
-        self._paused ^= "pause" in keys and self._busy
+        if self._busy and keys & {"pause", "blank"}:
+            self._dark = "blank" in keys
+            self._paused = self._dark or not self._paused
         if "press" in keys:
             self._press_ns = time.monotonic_ns()
-        self.display.present(self._view, self._cursor(), self._patch)
+        elapsed_s = (time.monotonic_ns() - self._onset_ns) / 1e9
+        self.display.present(self._view, self._cursor(), self._patch, elapsed_s)
         self._watch_the_box()
         for status in self._statuses.drain():
             self._status = status
@@ -277,7 +328,7 @@ class Stage(Closeable):
             request.answer()
         elif isinstance(request.command, Pause):
             if self._busy:
-                self._paused = request.command.on
+                self._paused, self._dark = request.command.on, request.command.dark
                 request.answer()
             else:
                 request.refuse("The screens are idle, so there is nothing to pause or resume.")
@@ -286,6 +337,9 @@ class Stage(Closeable):
             request.answer()
         elif self._busy or self._next:
             request.refuse(f"The screens are busy ({self._view.phase}). Wait, or abort what they show.")
+        elif isinstance(request.command, Announce):
+            self._publisher.publish(request.command.shown)
+            request.answer()
         else:
             self._next = request
 

@@ -24,6 +24,8 @@ from gazerig_sim.devices.box import Box, Flash, Wires
 from gazerig_sim.devices.camera import Camera
 from gazerig_sim.devices.imu import Imu, StoredSettings
 from gazerig_sim.devices.imu_sensor import ImuSensor, platform_orientation
+from gazerig_sim.infant import Infant, InfantScene
+from gazerig_sim.infant.vision import Panels
 from gazerig_sim.scene import Moment, Scene
 from gazerig_sim.serial_line import SerialLine
 from gazerig_sim.usb import Buffers, Usb, UsbCamera
@@ -42,6 +44,7 @@ class Options:
     loop_frames: int = 0  #: Render this many frames at the start and play them in a loop.
     imu_capture: Sequence[xbus.Packet] = ()
     watermark: bool = False
+    infant: Infant | None = None  #: Sits in place of the seed's adult.
 
 
 class Room(Closeable):
@@ -49,7 +52,9 @@ class Room(Closeable):
         self, rig: Rig, runtime: Runtime, options: Options, publish: Callable[[Message], None]
     ) -> None:
         super().__init__()
-        self.scene = Scene(rig, options.seed)
+        panels = Panels(rig, options.seed)
+        self.scene = InfantScene(rig, options.infant, panels) if options.infant else Scene(rig, options.seed)
+        rig = panels.measured(rig)
         self._rig = rig
         self._shown: Stimulus | None = None
         self._runtime = runtime

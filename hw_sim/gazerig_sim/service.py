@@ -11,6 +11,7 @@ import cv2
 from gazerig_protocol.bus import Publisher, Subscriber
 from gazerig_protocol.commands import CommandServer
 from gazerig_protocol.errors import GazerigError
+from gazerig_protocol.messages.acuity import Drawn
 from gazerig_protocol.messages.sim import DescribeSim, Inject
 from gazerig_protocol.messages.stimulus import Stimulus
 from gazerig_protocol.rig import Rig
@@ -32,7 +33,7 @@ def serve(rig: Rig, runtime: Runtime, options: Options, stop: threading.Event) -
     sys.setswitchinterval(0.0005)  # The devices' loop must not wait 5 ms for the renderer to yield.
     with ExitStack() as resources:
         publisher = resources.enter_context(Publisher(runtime, "sim"))
-        stimuli = resources.enter_context(Subscriber(runtime, Stimulus))
+        stimuli = resources.enter_context(Subscriber[Stimulus | Drawn](runtime, Stimulus, Drawn))
         room = resources.enter_context(Room(rig, runtime, options, publisher.publish))
         rig_file = runtime.folder / RIG_FILE
         rig_file.write_text(dump_rig(room.installed_rig))
@@ -42,7 +43,10 @@ def serve(rig: Rig, runtime: Runtime, options: Options, stop: threading.Event) -
 
         def attend() -> None:
             for stimulus in stimuli.drain():
-                room.show(stimulus)
+                if isinstance(stimulus, Drawn):
+                    room.scene.watch(stimulus)
+                else:
+                    room.show(stimulus)
             for request in commands.requests():
                 try:
                     if isinstance(fault := request.command, Inject):

@@ -4,6 +4,7 @@ The rig frame is right-handed, in millimetres: x to the subject's right, y up, z
 Pixels count x right and y down, with (0, 0) at the centre of the top-left pixel.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -25,6 +27,7 @@ LED_CHANNELS = 8
 MIN_RATE_HZ, MAX_RATE_HZ = 5, 400
 MAX_EXPOSURE_US = 4000  # The box's cap on one LED flash.
 MIN_EXPOSURE_US = 100
+WIDEST_CODE_GAP = 32
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -167,6 +170,25 @@ class LedSafety(Section):
     closest_distance_mm: Positive  #: The nearest that any eye can get to an LED.
 
 
+def _check_luminance(readings: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
+    ordered = tuple(sorted(readings))
+    codes = [code for code, _ in ordered]
+    if not codes or (codes[0], codes[-1]) != (0, 255) or max(np.diff(codes)) > WIDEST_CODE_GAP:
+        raise ValueError(f"needs readings from code 0 to code 255, at most {WIDEST_CODE_GAP} codes apart")
+    for (code, cd_m2), (next_code, next_cd_m2) in itertools.pairwise(ordered):
+        if code == next_code:
+            raise ValueError(f"has two readings for code {code}")
+        if next_cd_m2 <= cd_m2:
+            raise ValueError(f"must rise with the code, but code {next_code} is no brighter than code {code}")
+    return ordered
+
+
+#: A photometer's readings: a grey code, and its light in cd/m².
+Luminance = Annotated[
+    tuple[tuple[int, Annotated[float, Field(ge=0, le=1e5)]], ...], AfterValidator(_check_luminance)
+]
+
+
 class Screen(Section):
     name: Name
     output: str  #: The connector's name, as `xrandr` prints it.
@@ -177,6 +199,7 @@ class Screen(Section):
     pitch_deg: float = 0  #: Positive tips the top towards the subject.
     roll_deg: float = 0  #: Anticlockwise as the subject sees it.
     refresh_hz: Positive = 60
+    luminance: Luminance | None = None
 
     @property
     def rotation(self) -> Matrix:

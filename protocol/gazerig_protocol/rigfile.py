@@ -32,16 +32,22 @@ def load_rig(path: Path) -> Rig:
         raise RigFileError(f"Cannot read the rig file {path}: {error.strerror}. Check the path.") from None
     if len(text) > MAX_BYTES:
         raise RigFileError(f"{path} is over {MAX_BYTES // 1024} KiB, so it is no rig file. Check the path.")
+    return read_rig(text, str(path))
+
+
+def read_rig(text: bytes, source: str) -> Rig:
     faults: list[str] = []
     try:
         # Every scalar stays text until its key gives it a type: YAML alone would read the
         # serial 01234567 as octal and the name `no` as false.
         document = _plain(yaml.compose(text, yaml.BaseLoader), (), faults, iter(range(MAX_VALUES)))
     except yaml.YAMLError as error:
-        raise RigFileError(f"{path} is not valid YAML. Mend it and try again.\n{error}") from None
+        raise RigFileError(f"{source} is not valid YAML. Mend it and try again.\n{error}") from None
     except (RecursionError, StopIteration):
-        raise RigFileError(f"{path} nests or repeats far more than a rig file can. Check the path.") from None
-    return parse_rig(document, str(path), faults)
+        raise RigFileError(
+            f"{source} nests or repeats far more than a rig file can. Check the path."
+        ) from None
+    return parse_rig(document, source, faults)
 
 
 def parse_rig(document: object, source: str = "the rig", faults: list[str] | None = None) -> Rig:

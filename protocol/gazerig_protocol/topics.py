@@ -11,6 +11,7 @@ from gazerig_protocol.messages.acquisition import (
     Subject,
     Trigger,
 )
+from gazerig_protocol.messages.acuity import Acuity, Drawn
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.messages.gaze import Calibration, EyeEvent, Gaze
 from gazerig_protocol.messages.recording import RecorderStatus
@@ -38,6 +39,8 @@ TOPICS = (
     Topic("calibration", "inference", Calibration, "a calibration, validation or drift check"),
     Topic("stimulus", "stimulus", Stimulus, "the screens change"),
     Topic("onset", "stimulus", Onset, "the screens change, on a rig with a photodiode"),
+    Topic("drawn", "stimulus", Drawn, "an acuity test draws something"),
+    Topic("acuity", "stimulus", Acuity, "an acuity test begins, ends a trial, or ends"),
     Topic("recorder", "recorder", RecorderStatus, "every second"),
     Topic("truth", "sim", Truth, "every trigger pulse, on the simulator"),
 )

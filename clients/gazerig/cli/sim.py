@@ -1,5 +1,6 @@
 """`gazerig sim`."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,11 @@ from gazerig.cli.options import Config, Seed, load_config
 DEFAULT_RATE_HZ = 30
 
 app = typer.Typer()
+
+
+class Patched(str, Enum):
+    left = "left"
+    right = "right"
 
 
 @app.callback(invoke_without_command=True)
@@ -30,22 +36,36 @@ def sim(
     watermark: Annotated[
         bool, typer.Option(help="Write each exposure's true time into its first pixels.")
     ] = False,
+    infant: Annotated[
+        float | None, typer.Option(min=0, max=60, metavar="MONTHS", help="Seat an infant of this age.")
+    ] = None,
+    acuity: Annotated[
+        float | None, typer.Option(min=0, max=60, help="The infant's, in cycles per degree. 0 is blind.")
+    ] = None,
+    patch: Annotated[
+        Patched | None, typer.Option(case_sensitive=False, help="Cover this eye of the infant.")
+    ] = None,
 ) -> None:
     """Run the simulated subject and devices, by default the reference rig at 30 Hz, for `gazerigd --sim`."""
     if context.invoked_subcommand:
         return
+    if infant is None and (patch or acuity is not None):
+        raise typer.BadParameter("--acuity and --patch need --infant.")
     from gazerig_protocol.lifecycle import stop_on_signals
 
     with stop_on_signals() as stop:
         from gazerig_protocol.rigfile import parse_rig
         from gazerig_protocol.runtime import Runtime
+        from gazerig_sim.infant import draw_infant
         from gazerig_sim.room import Options
         from gazerig_sim.service import read_capture, serve
 
         document = load_config(config or Path("reference")).model_dump()
         if rate_hz is not None or config is None:
             document["acquisition"]["rate_hz"] = DEFAULT_RATE_HZ if rate_hz is None else rate_hz
-        options = Options(seed, loop, read_capture(imu_capture) if imu_capture else (), watermark)
+        patched = list(Patched).index(patch) if patch else None
+        child = None if infant is None else draw_infant(seed, infant, acuity, patched)
+        options = Options(seed, loop, read_capture(imu_capture) if imu_capture else (), watermark, child)
         serve(parse_rig(document, "--rate"), Runtime.own(), options, stop)
 
 

@@ -1,14 +1,18 @@
 """`gazerig stimulus`: the screens, calibration and experiments."""
 
 import os
+import shlex
+import sys
 from contextlib import suppress
+from enum import Enum
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from gazerig.cli.gaze import describe
+from gazerig.cli.gaze import Eyes, describe
 from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Json, load_config
 from gazerig_protocol.errors import GazerigError, NoAnswer
+from gazerig_protocol.messages.acuity import MAX_AGE_MONTHS, MAX_WEEKS_EARLY
 
 if TYPE_CHECKING:
     from gazerig_protocol.messages.base import Command, Result
@@ -24,6 +28,12 @@ Offscreen = Annotated[
 Points = Annotated[int, typer.Option(min=1, max=9, help="Targets on each screen.")]
 Seconds = Annotated[float, typer.Option(min=1, max=3600)]
 Cursor = Annotated[bool, typer.Option("--cursor", help="Show where the subject looks.")]
+
+
+class Procedure(str, Enum):
+    auto = "auto"
+    patch = "patch"
+    sides = "sides"
 
 
 @app.command()
@@ -85,7 +95,10 @@ def calibrate(
     """Calibrate the subject. Bad points are shown again."""
     from gazerig_protocol.messages.stimulus import RunCalibration
 
-    _tell(_run(RunCalibration(points, two_brightnesses, tuple(redo or ())), window, offscreen), as_json)
+    _tell(
+        run_on_screens(RunCalibration(points, two_brightnesses, tuple(redo or ())), window, offscreen),
+        as_json,
+    )
 
 
 @app.command()
@@ -95,7 +108,7 @@ def validate(
     """Measure the error at new targets."""
     from gazerig_protocol.messages.stimulus import RunValidation
 
-    _tell(_run(RunValidation(points), window, offscreen), as_json)
+    _tell(run_on_screens(RunValidation(points), window, offscreen), as_json)
 
 
 @app.command()
@@ -103,7 +116,7 @@ def drift_check(window: Window = False, offscreen: Offscreen = False, as_json: J
     """Measure the error at one target straight ahead."""
     from gazerig_protocol.messages.stimulus import RunDriftCheck
 
-    _tell(_run(RunDriftCheck(), window, offscreen), as_json)
+    _tell(run_on_screens(RunDriftCheck(), window, offscreen), as_json)
 
 
 @app.command()
@@ -118,12 +131,50 @@ def targets(
     """Collect training data: the subject looks at each red circle and presses. P pauses, Esc ends it."""
     from gazerig_protocol.messages.stimulus import RunTargets
 
-    shown = _run(RunTargets(seconds, seed, record, cursor), window, offscreen)
+    shown = run_on_screens(RunTargets(seconds, seed, record, cursor), window, offscreen)
     print(
         f"Captured {shown.captures} presses.",
         *(f"Recorded in {folder}" for folder in shown.recordings),
         sep="\n",
     )
+
+
+@app.command()
+def acuity(
+    age: Annotated[float, typer.Option(min=0, max=MAX_AGE_MONTHS, prompt="Age since birth, in months")],
+    weeks_early: Annotated[
+        float, typer.Option(min=0, max=MAX_WEEKS_EARLY, prompt="Born how many weeks early (0 for at term)")
+    ],
+    eye: Annotated[Eyes, typer.Option(case_sensitive=False, prompt="Tested eye, with the other patched")],
+    procedure: Annotated[
+        Procedure, typer.Option(case_sensitive=False, help="auto takes the patch where it can be used.")
+    ] = Procedure.auto,
+    seconds: Annotated[
+        float | None, typer.Option(min=5, max=900, help="At most. By default 180, or 240 for sides.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Chooses the gratings' places.")] = None,
+    record: Annotated[bool, typer.Option(help="Have the recorder service record it.")] = True,
+    window: Window = False,
+    offscreen: Offscreen = False,
+    as_json: Json = False,
+) -> None:
+    """Measure an infant's grating acuity, with no calibration. Exits 1 if there is no result."""
+    import msgspec
+
+    from gazerig_protocol.messages.acuity import RunAcuity
+
+    print(
+        "Stripes can provoke seizures: ask about the child's history. P pauses, B blanks, Esc stops.",
+        file=sys.stderr,
+    )
+    done = run_on_screens(
+        RunAcuity(age, weeks_early, eye.value, procedure.value, seconds, seed, record), window, offscreen
+    )
+    page = [f"For a page to print: gazerig acuity report {shlex.join(done.recordings)}"] * bool(
+        done.recordings
+    )
+    print(msgspec.json.encode(done).decode() if as_json else "\n".join([done.summary, *page]))
+    raise typer.Exit(done.acuity.score.kind == "no_result")
 
 
 @app.command()
@@ -159,7 +210,7 @@ def lag(
 
     from gazerig_protocol.messages.stimulus import MeasureLag
 
-    found = _run(MeasureLag(flips), window, offscreen)
+    found = run_on_screens(MeasureLag(flips), window, offscreen)
     print(
         msgspec.json.encode(found).decode()
         if as_json
@@ -169,11 +220,11 @@ def lag(
 
 
 @app.command()
-def pause() -> None:
+def pause(dark: Annotated[bool, typer.Option("--dark", help="Make them black.")] = False) -> None:
     """Blank the screens until `resume`."""
     from gazerig_protocol.messages.stimulus import Pause
 
-    _send(Pause())
+    _send(Pause(dark=dark))
 
 
 @app.command()
@@ -210,7 +261,7 @@ def _mode(window: bool, offscreen: bool) -> "Mode":
     return "window" if window else "offscreen" if offscreen else "screens"
 
 
-def _run(command: "Command[Result]", window: bool, offscreen: bool) -> "Result":
+def run_on_screens(command: "Command[Result]", window: bool, offscreen: bool) -> "Result":
     """On the serving process if there is one, and otherwise in windows of our own."""
     from gazerig_protocol.commands import Commander
     from gazerig_protocol.lifecycle import stop_on_signals
@@ -232,7 +283,7 @@ def _run(command: "Command[Result]", window: bool, offscreen: bool) -> "Result":
     from gazerig_stimulus.stage import Stage, script_for
 
     with stop_on_signals() as stop, Stage(runtime, rig, mode, stop) as stage:
-        return cast("Result", stage.play(script_for(command, rig)))
+        return cast("Result", stage.play(script_for(command, rig, mode)))
 
 
 def _tell(result: "Calibration", as_json: bool) -> None:

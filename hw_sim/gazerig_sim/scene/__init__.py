@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gazerig_protocol.messages.acuity import Drawn
 from gazerig_protocol.messages.base import Quaternion, Vec3
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.messages.stimulus import Stimulus
@@ -57,6 +58,20 @@ class Scene:
         if target_mm is None or not stimulus.press:
             return None
         return stimulus.t_ns + round(1e9 * (self._behaviour.press_s(t_s) - t_s))
+
+    def watch(self, drawn: Drawn) -> None:
+        """An adult sees every picture that a screen can draw."""
+        if picture := drawn.picture:
+            x, y, width, height = picture.box_px
+            target = ScreenPoint(picture.screen, x + width // 2, y + height // 2)
+            self.show(
+                Stimulus(
+                    t_ns=drawn.t_ns,
+                    phase="",
+                    target=target,
+                    background=drawn.backgrounds[picture.screen] / 255,
+                )
+            )
 
     def head_orientation(self, t_ns: int) -> Quaternion:
         return quaternion(*self._behaviour.head_angles(self._seconds(t_ns)))

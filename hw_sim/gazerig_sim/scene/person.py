@@ -62,6 +62,8 @@ class Person:
     head_share: float  #: Of a gaze shift, beyond its first 15 degrees.
     latency_s: float
     vor_gain: float
+    youth: float = 0.0  #: From 0 for an adult's face to 1 for a newborn's.
+    patched: int | None = None  #: The covered eye: 0 for the left.
 
 
 def draw_person(seed: int, glasses: bool | None = None) -> Person:

@@ -6,24 +6,24 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from gazerig_protocol.messages.base import Message, Record
-from gazerig_protocol.messages.gaze import ScreenPoint
+from gazerig_protocol.messages.gaze import Eyes, ScreenPoint
 from gazerig_protocol.messages.recording import FrameMode
 from gazerig_protocol.messages.stimulus import MAX_SECONDS, StimulusCommand
 
 MAX_AGE_MONTHS = 216
 MAX_WEEKS_EARLY = 18
+LOOKS_PHASE = "looks"  #: Of the targets that `CollectLooks` shows.
 WEEKS_IN_MONTH = 365.25 / 12 / 7
 
-TestedEye = Literal["both", "left", "right"]
 Procedure = Literal["patch", "sides"]
 Response = Literal["hit", "wrong", "none", "void"]
-Hold = Literal["running", "paused", "blanked"]
+Ending = Literal["precise", "time", "inattentive", "stopped", "not_begun"]
 
 
-class Child(Record, frozen=True, forbid_unknown_fields=True):
-    age_months: Annotated[float, Meta(ge=0, le=MAX_AGE_MONTHS)]  #: Since birth.
-    weeks_early: Annotated[float, Meta(ge=0, le=MAX_WEEKS_EARLY)] = 0.0  #: Born this long before term.
-    eye: TestedEye = "both"  #: With one named, the other is patched.
+class Child(Record, frozen=True):
+    age_months: float  #: Since birth.
+    weeks_early: float = 0.0  #: Born this long before term.
+    eye: Eyes = "both"  #: With one named, the other is patched.
 
     @property
     def corrected_months(self) -> float:
@@ -34,16 +34,16 @@ class Trial(Record, frozen=True):
     """One grating, shown at one of several equally likely places."""
 
     onset_ns: int
-    end_ns: int
+    end_ns: int  #: Of the last gaze that was judged.
     places: tuple[ScreenPoint, ...]
     target: int  #: Which of the places had the grating.
     start: int | None  #: The place that the child was looking at, if it was one of them.
+    zone_deg: float  #: Gaze this near to a place was on it.
     period_px: float
     cpd: float  #: From where the child's eyes were tracked.
     distance_mm: float
     offset_deg: tuple[float, float]  #: Taken off the tracked gaze: rightwards and upwards.
     response: Response  #: The child looked at the grating, at another place, or at none; or was not tracked.
-    interrupted: bool = False  #: By the operator, which voids it.
 
 
 class Score(Record, frozen=True):
@@ -65,16 +65,17 @@ class Acuity(Message, frozen=True, kw_only=True):
     """A test so far. Each message holds all of it, so the last one is the result."""
 
     began_ns: int  #: Names the test.
+    wall_ns: int  #: Unix time at `began_ns`.
     subject: str
     child: Child
     procedure: Procedure
     model: str  #: The gaze model.
     simulated: bool
-    seconds: float  #: Without the operator's pauses.
-    limit_cpd: float  #: The finest grating that the screen could draw at the child's distance.
-    trials: tuple[Trial, ...]
     score: Score
-    ending: Literal["precise", "time", "inattentive", "stopped", "not_begun"] | None  #: None while it runs.
+    ending: Ending | None  #: None while it runs.
+    seconds: float = 0.0  #: Without the operator's pauses.
+    limit_cpd: float = 0.0  #: The finest grating that the screen could draw at the child's distance.
+    trials: tuple[Trial, ...] = ()
 
 
 class Picture(Record, frozen=True):
@@ -97,32 +98,32 @@ class Drawn(Message, frozen=True, kw_only=True):
 class AcuityDone(Record, frozen=True):
     acuity: Acuity
     recordings: tuple[str, ...]
-
-
-class RunAcuity(StimulusCommand[AcuityDone], frozen=True, tag="run_acuity"):
-    """Measure grating acuity, in a recording. After `Abort` it is answered with the trials so far."""
-
-    timeout_s: ClassVar[float] = MAX_SECONDS
-
-    child: Child
-    procedure: Procedure | None = None  #: By default `patch`, or `sides` with the left/right classifier.
-    seconds: Annotated[float, Meta(ge=5, le=900)] | None = None  #: At most. By default 180, or 240 for sides.
-    seed: int | None = None
-    record: bool = True
-    frames: FrameMode = "eyes"
-
-
-class HoldAcuity(StimulusCommand[None], frozen=True, tag="hold_acuity"):
-    """Pause the test on grey screens or on black ones, or let it run again. The trial in hand is void."""
-
-    timeout_s: ClassVar[float] = 3.0
-
-    state: Hold
+    summary: str  #: The result with its verdict and cautions.
 
 
 class LooksCollected(Record, frozen=True):
     looks: int
     recordings: tuple[str, ...]
+
+
+class RunAcuity(StimulusCommand[AcuityDone], frozen=True, tag="run_acuity"):
+    """Measure an infant's acuity. Stripes can provoke seizures: ask about the child's history first.
+
+    After `Abort` it is answered with the trials so far.
+    """
+
+    timeout_s: ClassVar[float] = 24.0 * MAX_SECONDS  # Pauses have no limit.
+
+    age_months: Annotated[float, Meta(ge=0, le=MAX_AGE_MONTHS)]
+    weeks_early: Annotated[float, Meta(ge=0, le=MAX_WEEKS_EARLY)] = 0.0
+    eye: Eyes = "both"
+    procedure: Literal["auto", "patch", "sides"] = (
+        "auto"  #: The patch, where the model and the screens allow.
+    )
+    seconds: Annotated[float, Meta(ge=5, le=900)] | None = None  #: At most. By default 180, or 240 for sides.
+    seed: int | None = None
+    record: bool = True
+    frames: FrameMode = "eyes"
 
 
 class CollectLooks(StimulusCommand[LooksCollected], frozen=True, tag="collect_looks"):
@@ -132,7 +133,7 @@ class CollectLooks(StimulusCommand[LooksCollected], frozen=True, tag="collect_lo
     seed: int | None = None
 
 
-ACUITY_COMMANDS = (RunAcuity, HoldAcuity, CollectLooks)
+ACUITY_COMMANDS = (RunAcuity, CollectLooks)
 
 
 def logmar(cpd: float) -> float:

@@ -4,6 +4,9 @@ from typing import ClassVar, Literal
 
 from gazerig_protocol.messages.base import Command, Message, Record, Result, Vec3
 
+CLASSIFIER = "preferential"  #: The model that tells only left, right or neither.
+Eyes = Literal["both", "left", "right"]
+
 
 class ScreenPoint(Record, frozen=True):
     screen: str
@@ -46,6 +49,7 @@ class Gaze(Message, frozen=True, kw_only=True):
     confidence: float
     left: EyeGaze
     right: EyeGaze
+    side: Literal["left", "right", "neither"] | None = None  #: The answer of the left/right classifier.
 
     @property
     def valid(self) -> bool:
@@ -127,4 +131,23 @@ class SwitchModel(InferenceCommand[None], frozen=True, tag="switch_model"):
     model: str
 
 
-INFERENCE_COMMANDS = (Calibrate, Validate, DriftCheck, CurrentCalibrations, LoadCalibration, SwitchModel)
+class Tracking(Record, frozen=True):
+    model: str
+    eyes: Eyes
+
+
+class UseEyes(InferenceCommand[Tracking], frozen=True, tag="use_eyes"):
+    """Name a patched subject's open eye, or both. A change ends the calibration. Answered with how it was."""
+
+    eyes: Eyes
+
+
+INFERENCE_COMMANDS = (
+    UseEyes,
+    Calibrate,
+    Validate,
+    DriftCheck,
+    CurrentCalibrations,
+    LoadCalibration,
+    SwitchModel,
+)

@@ -107,6 +107,15 @@ class Pause(StimulusCommand[None], frozen=True, tag="pause"):
     timeout_s: ClassVar[float] = 3.0
 
     on: bool = True
+    dark: bool = False  #: Black, instead of the view's own background.
+
+
+class Announce(StimulusCommand[None], frozen=True, tag="announce"):
+    """Publish what another program shows in its own window, so that it is recorded."""
+
+    timeout_s: ClassVar[float] = 3.0
+
+    shown: Stimulus
 
 
 class Abort(StimulusCommand[None], frozen=True, tag="abort"):
@@ -124,5 +133,6 @@ STIMULUS_COMMANDS = (
     Identify,
     ShowCursor,
     Pause,
+    Announce,
     Abort,
 )

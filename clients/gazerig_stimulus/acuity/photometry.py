@@ -1,0 +1,108 @@
+"""A photometer's readings: taken at the screen or read from a table, and entered in the rig file."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+import yaml
+
+from gazerig_protocol.errors import GazerigError, RigFileError
+from gazerig_protocol.rig import Screen
+from gazerig_protocol.rigfile import MAX_BYTES, load_rig, parse_rig, read_rig
+from gazerig_stimulus.script import Aborted, View
+
+CODES = tuple(range(0, 256, 15))
+Readings = Sequence[tuple[int, float]]
+
+
+def number(text: str) -> float | None:
+    """With a decimal point or a decimal comma, and perhaps its unit."""
+    found = re.fullmatch(r"\s*([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:cd/m.*|nits?)?\s*", text, re.IGNORECASE)
+    return float(found[1].replace(",", ".")) if found else None
+
+
+def read_table(path: Path) -> Readings:
+    """Rows of a grey code and its cd/m². Titles, headings and notes are passed over."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES or "\0" in text:
+        raise GazerigError(f"{path} is not a short text table. Save the readings as CSV, in UTF-8.")
+    readings = []
+    for row, line in enumerate(text.splitlines(), 1):
+        separator = next((mark for mark in "\t;|," if mark in line), " ")
+        cells = [
+            cell
+            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if cell.strip()
+        ]
+        code, *rest = [number(cell) for cell in cells] or [None]
+        if code is None:
+            continue
+        if len(rest) != 1 or rest[0] is None or not code.is_integer() or not math.isfinite(rest[0]):
+            raise GazerigError(
+                f"Line {row} of {path} is {line[:60]!r}. Give two columns: a grey code, then its cd/m²."
+            )
+        readings.append((int(code), rest[0]))
+    return readings
+
+
+def take_readings(screen: Screen, ask: Callable[[int], float]) -> Readings:
+    """Fill the screen with each grey in turn, while the terminal asks for its light."""
+    from gazerig_stimulus.display import open_display
+
+    def asking(code: int, answer: "Future[float]") -> None:
+        try:
+            answer.set_result(ask(code))
+        except Exception as error:
+            answer.set_exception(error)
+
+    readings = []
+    with open_display([screen], "screens") as display:
+        for code in CODES:
+            answer: Future[float] = Future()
+            display.present(view := View("gamma", background=code / 255))
+            (asker := Thread(target=asking, args=(code, answer), daemon=True)).start()
+            while asker.is_alive():  # A window that is left unattended gets greyed out.
+                if "abort" in display.read_keys():
+                    raise Aborted("It was stopped, and the rig file is unchanged.")
+                display.present(view)
+                asker.join(0.05)
+            readings.append((code, answer.result()))
+    return readings
+
+
+def enter(path: Path, name: str, readings: Readings) -> None:
+    """Put the readings into a rig file, and leave its comments and layout as they are."""
+    document = load_rig(path).model_dump()
+    index = [screen["name"] for screen in document["screens"]].index(name)
+    document["screens"][index]["luminance"] = readings
+    wanted, text = parse_rig(document, "these readings"), path.read_bytes().decode()
+    screen = _values(yaml.compose(text))["screens"].value[index]
+    entry = str([list(reading) for reading in wanted.screens[index].luminance or ()])
+    if old := _values(screen).get("luminance"):
+        last = old
+        while isinstance(last, yaml.SequenceNode) and not last.flow_style:
+            last = last.value[-1]
+        start, end = text.rindex(":", 0, old.start_mark.index) + 1, last.end_mark.index
+        text = f"{text[:start]} {entry}{text[end:]}"
+    else:
+        mark, newline = screen.value[-1][0].start_mark, "\r\n" if "\r\n" in text else "\n"
+        gap = ", " if screen.flow_style else newline + " " * mark.column
+        text = f"{text[: mark.index]}luminance: {entry}{gap}{text[mark.index :]}"
+    with suppress(RigFileError):
+        if read_rig(text.encode(), str(path)) == wanted:
+            path.write_bytes(text.encode())
+            return
+    raise GazerigError(
+        f"The layout of {path} could not be kept. Give screen {name} `luminance: {entry}` yourself."
+    )
+
+
+def _values(mapping: Any) -> dict[str, yaml.Node]:
+    return {key.value: value for key, value in mapping.value}
