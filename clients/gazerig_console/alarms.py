@@ -45,6 +45,10 @@ def _of_services(monitor: Monitor, now_ns: int) -> Iterator[Alarm]:
             yield Alarm("fault", "The daemon is not running", f"Start it with {start}.")
         elif state == "off" and service == "inference":
             yield Alarm("warning", "There is no gaze", f"Start it with {start}.")
+        elif state == "off" and service == "recorder" and monitor.recorder and monitor.recorder.data:
+            yield Alarm("fault", "The recorder service has ended", f"Read its log, then run {start}.")
+        elif service == "stimulus" and monitor.just_ended(service, now_ns):
+            yield Alarm("warning", "The stimulus process has ended", f"Start it with {start}.")
 
 
 def _of_recording(monitor: Monitor, now_ns: int) -> Iterator[Alarm]:

@@ -32,7 +32,7 @@ _LABELS = {
 
 
 class Field(Record, frozen=True):
-    path: tuple[str, ...]  #: Of keys, into the command.
+    name: str
     label: str
     required: bool
     default: object  #: None if an empty field leaves the choice to the experiment.
@@ -57,16 +57,14 @@ def experiments() -> list[Form]:
     ]
 
 
-def _fields(struct: inspect.Type, *within: str) -> Iterator[Field]:
+def _fields(struct: inspect.Type) -> Iterator[Field]:
     assert isinstance(struct, inspect.StructType)
     for field in struct.fields:
         kind = field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
         label = _LABELS.get(field.name, field.name.replace("_", " ").capitalize())
         default = None if field.default is msgspec.NODEFAULT else field.default
-        known = (*within, field.name), label, field.required, default
+        known = field.name, label, field.required, default
         match kind:
-            case inspect.StructType():
-                yield from _fields(kind, *within, field.name)
             case inspect.LiteralType():
                 yield Field(*known, {}, kind.values)
             case inspect.BoolType():

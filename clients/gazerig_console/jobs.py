@@ -90,8 +90,8 @@ def _tell(result: object) -> str:
             return f"{captures:,} captures."
         case LooksCollected(looks):
             return f"{looks:,} looks."
-        case AcuityDone(acuity):
-            return acuity.score.summary
+        case AcuityDone(summary=summary):
+            return summary
         case DisplayLag(flips, unseen, missed, median_ms):
             return f"{median_ms:.1f} ms. Of {flips} flips, {missed} were late and {unseen} unseen."
     return ""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 from gazerig_protocol.messages.acquisition import Bundle, Health
+from gazerig_protocol.messages.acuity import Acuity
 from gazerig_protocol.messages.base import Message
 from gazerig_protocol.messages.gaze import Gaze
 from gazerig_protocol.messages.recording import RecorderStatus
@@ -18,6 +19,7 @@ SERVICES = ("daemon", "inference", "recorder", "stimulus")
 WINDOW_NS = 5_000_000_000  #: Of the bundles and gaze that are kept.
 RATE_WINDOW_NS = 2_000_000_000
 STALE_NS = 1_000_000_000
+_NEWS_NS = 30_000_000_000
 #: How long a healthy service may say nothing. The recorder is quiet while it tries the disk.
 PATIENCE_NS = {"daemon": 2_000_000_000, "inference": 2_000_000_000, "recorder": 4_000_000_000}
 
@@ -31,6 +33,7 @@ class Monitor:
         self.health: Health | None = None
         self.recorder: RecorderStatus | None = None
         self.stimulus: Stimulus | None = None
+        self.acuity: Acuity | None = None  #: The test in hand.
         self.bundles: deque[Bundle] = deque()
         self.gazes: deque[Gaze] = deque()
         self.recordings: list[str] = []  #: Every folder that was being recorded into.
@@ -54,6 +57,8 @@ class Monitor:
                 self._follow_recorder(message)
             case Stimulus():
                 self.stimulus = message
+            case Acuity():
+                self.acuity = None if message.ending else message
 
     def found(self, service: str, state: ServiceState, now_ns: int) -> None:
         """What a service's socket shows: `running`, `died` or `off`."""
@@ -61,8 +66,8 @@ class Monitor:
             return
         self._found[service] = state, now_ns
         if service == "stimulus" and state != "running":
-            self.stimulus = None
-        if service == "recorder" and state == "died" and self.recorder:
+            self.stimulus = self.acuity = None
+        if service == "recorder" and state != "running" and self.recorder:  # A crash may clean up too.
             self.cut_short = self.recorder.folder or self.cut_short
 
     def forget_old(self, now_ns: int) -> None:
@@ -78,6 +83,10 @@ class Monitor:
         if service == "inference":  # It speaks only of bundles.
             since_ns = next((bundle.sent_ns for bundle in self.bundles if bundle.sent_ns > since_ns), now_ns)
         return "silent" if now_ns - since_ns > PATIENCE_NS[service] else state
+
+    def just_ended(self, service: str, now_ns: int) -> bool:
+        state, since_ns = self._found[service]
+        return state == "off" and since_ns > 0 and now_ns - since_ns < _NEWS_NS
 
     def heard(self, service: str) -> bool:
         return self._heard_ns[service] > 0
@@ -118,8 +127,8 @@ class Monitor:
 
     def _follow_recorder(self, status: RecorderStatus) -> None:
         last, self.recorder, self._heard_ns["recorder"] = self.recorder, status, status.sent_ns
-        if last and last.folder and last.run != status.run:  # Restarted before anyone saw it dead.
-            self.cut_short = last.folder
+        if last and last.folder:  # Either it saw the recording out, or it was restarted.
+            self.cut_short = None if last.run == status.run else last.folder
         if status.folder:
             self.cut_short = None
             if status.folder not in self.recordings:

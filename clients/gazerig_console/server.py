@@ -78,7 +78,7 @@ class Site:
             raise web.HTTPBadRequest(text=f"{error}. Reload the page.") from None
         self._watch.poll()
         rig, monitor, now_ns = self._watch.rig, self._watch.monitor, time.monotonic_ns()
-        gaze = monitor.fresh_gaze(now_ns)
+        gaze, test = monitor.fresh_gaze(now_ns), monitor.acuity
         return _json(
             run=self._watch.run,
             now_s=now_ns / 1e9,
@@ -89,6 +89,7 @@ class Site:
             seating=rig and gaze and subject.seating(rig, monitor.gazes),
             trace=subject.trace(monitor.gazes, wish.after_s),
             stimulus=monitor.stimulus,
+            acuity=test and {"trials": len(test.trials), "summary": test.score.summary},
             jobs=self._jobs.recent(),
         )
 
@@ -106,21 +107,20 @@ class Site:
         return _json(job=self._jobs.start(await request.read()))
 
     async def _recordings(self, _: web.Request) -> web.Response:
-        return _json(
-            recordings=[{"folder": str(one), "reports": reports.kinds(one)} for one in self._listed()]
-        )
+        listed = await self._listed()
+        return _json(recordings=[{"folder": folder, "reports": kinds} for folder, kinds in listed.items()])
 
     async def _report(self, request: web.Request) -> web.Response:
-        kind, folder = request.query.get("kind", ""), Path(request.query.get("folder", ""))
-        if folder not in self._listed() or kind not in reports.kinds(folder):
-            raise web.HTTPNotFound(text="The console lists no such recording. Use `gazerig report DIR`.")
+        kind, folder = request.query.get("kind", ""), request.query.get("folder", "")
+        if kind not in (await self._listed()).get(folder, ()):
+            raise web.HTTPNotFound(text="The console lists no such report. Use `gazerig report DIR`.")
         async with self._reporting:
-            page = await reports.rendered(kind, folder)
-        return web.Response(text=page, content_type="text/html")
+            return web.Response(text=await reports.rendered(kind, folder), content_type="text/html")
 
-    def _listed(self) -> list[Path]:
+    async def _listed(self) -> dict[str, list[str]]:
         monitor = self._watch.monitor
-        return reports.recordings(monitor.recorder.data if monitor.recorder else None, monitor.recordings)
+        data = monitor.recorder.data if monitor.recorder else None
+        return await asyncio.to_thread(reports.on_offer, data, [*monitor.recordings])
 
 
 def _json(**fields: object) -> web.Response:

@@ -13,6 +13,7 @@ from gazerig_protocol.bus import Closeable, Subscriber
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import Bundle, Describe, Health, Subject
+from gazerig_protocol.messages.acuity import Acuity
 from gazerig_protocol.messages.base import Message, Record
 from gazerig_protocol.messages.gaze import Calibration, CurrentCalibrations, Gaze
 from gazerig_protocol.messages.recording import FrameMode, RecorderStatus
@@ -51,7 +52,7 @@ class Watch(Closeable):
         self.rig: Rig | None = None
         self.run = ""  #: Of the daemon that described `rig`.
         self._runtime = runtime
-        kinds = Bundle, Health, Subject, Gaze, Calibration, RecorderStatus, Stimulus
+        kinds = Bundle, Health, Subject, Gaze, Calibration, RecorderStatus, Stimulus, Acuity
         self._subscriber = self._resources.enter_context(Subscriber[Message](runtime, *kinds))
         self._commander = self._resources.enter_context(Commander(runtime))
         self._calibrations: tuple[Calibration, ...] | None = None  # None once they may have changed.

@@ -105,15 +105,25 @@ def test_blinks_and_restarted_cameras_raise_nothing():
     assert lab.run(0.5, recorder=replace(RECORDING, folder=None), gaze=None) == []
 
 
-@pytest.mark.parametrize("seen_dead", [True, False])
-def test_a_recording_that_died_stays_an_alarm_after_its_recorder_is_restarted(seen_dead):
+@pytest.mark.parametrize("seen", ["died", "off", None])
+def test_a_recording_that_died_stays_an_alarm_after_its_recorder_is_restarted(seen):
     lab, idle = Lab(), replace(RECORDING, run="again", folder=None)
-    if seen_dead:
-        lab.monitor.found("recorder", "died", lab.now_ns)
-        assert "fault: The recorder process has died" in lab.run(1, recorder=None)
+    if seen:
+        lab.monitor.found("recorder", seen, lab.now_ns)
+        assert "fault: The recording ended when the recorder died" in lab.run(1, recorder=None)
         lab.monitor.found("recorder", "running", lab.now_ns)
     assert lab.run(10, recorder=idle) == ["fault: The recording ended when the recorder died"]
     assert lab.run(1, recorder=replace(idle, folder="/data/P01b")) == []
+
+
+@pytest.mark.parametrize(
+    ("data", "raised"), [(None, []), ("/data", ["fault: The recorder service has ended"])]
+)
+def test_a_recorder_may_end_with_its_one_recording_but_the_service_may_not(data, raised):
+    lab = Lab()
+    lab.monitor.found("recorder", "off", lab.now_ns)  # Seen before its last words are.
+    lab.run(0.5, recorder=replace(RECORDING, folder=None, data=data))
+    assert lab.run(10, recorder=None) == raised
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ function drawCloseUp(pen, picture, { of, box_px, view }, gaze) {
     const [x, y, a, b, degrees] = view.pupil_px;
     pen.ellipse(...at(x, y), a * scale, b * scale, (degrees * Math.PI) / 180, { stroke: "gaze", width: 1.5 });
   }
-  for (const glint of view?.glints_px ?? []) pen.circle(...at(...glint), Math.max(3, 2.6 * scale), { stroke: "glint" });
+  for (const glint of view?.glints_px ?? []) pen.circle(...at(...glint), 4.5 * scale, { stroke: "glint" });
   const label = { right: "Right eye", left: "Left eye", spot: "Magnified" }[of];
   pen.text(label, 8, 12, { fill: "ink", backed: true });
   const pupil_mm = view?.pupil_px && gaze?.[of].pupil_mm;

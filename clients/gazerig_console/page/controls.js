@@ -5,7 +5,7 @@ import { $, ask, element, fill, prose, say, words } from "./dom.js";
 const TITLES = {
   name_subject: "New subject", set_exposure: "Exposure", set_gain: "Gain", set_leds: "LEDs", zero_pose: "Head zero",
   start: "Start cameras", stop: "Stop cameras", run_calibration: "Calibration", run_validation: "Validation",
-  run_drift_check: "Drift check", abort: "Stop", pause: "Pause or resume", hold_acuity: "Pause or resume",
+  run_drift_check: "Drift check", abort: "Stop", pause: "Pause or resume",
 };
 const LEVEL_OF_JOB = { running: "warning", done: "", failed: "fault" };
 const SETTLE_MS = 1200; // Until the rig's health shows a new setting.
@@ -61,6 +61,7 @@ export function showControls(given) {
   say($("#subject-note"), health?.subject || "None named", health?.subject ? "" : "off");
   say($("#run-cameras"), health?.state === "stopped" ? "Start" : "Stop");
   if (health) showSettings(health.settings);
+  if (health) showForm();
   const failed = calibrations.find(({ accepted }) => !accepted);
   const verdict = failed ? [`${words(failed.kind)} failed`, "fault"] : calibrations.length ? ["In force", "good"] : ["None", "off"];
   say($("#calibration-note"), ...verdict);
@@ -68,18 +69,17 @@ export function showControls(given) {
   const held = phase === "paused" || phase === "blanked";
   say($("#experiment-note"), busy ? words(phase) : "Screens idle", held ? "warning" : busy ? "good" : "off");
   say($("#pause"), held ? "Resume" : "Pause");
-  $("#blank").hidden = !inAcuityTest();
   $("#experiment-progress").hidden = !view.acuity;
-  if (view.acuity) say($("#experiment-progress"), `${view.acuity.trials} trials. ${view.acuity.summary}`);
+  if (view.acuity) say($("#experiment-progress"), `Acuity after ${view.acuity.trials} trials: ${view.acuity.summary}`);
 
-  $("#recording-setup").disabled = !!recorder?.folder;
+  $("#recording-setup").hidden = !!recorder?.folder;
+  $("#recording-folder").hidden = !recorder?.folder;
+  say($("#recording-folder"), recorder?.folder?.split("/").pop() ?? "");
   $("#record").classList.toggle("on", !!recorder?.folder);
   $("#record").disabled ||= running("start_recording") || running("stop_recording");
   say($("#record"), recorder?.folder ? "Stop recording" : "Start recording");
   showLog(view.jobs);
 }
-
-const inAcuityTest = () => running("run_acuity") || !!view.acuity?.running || !!view.stimulus?.phase.startsWith("acuity");
 
 // The fields show what is in force, unless the operator is changing them.
 function showSettings({ exposure_us, gain_db, led_patterns }) {
@@ -122,23 +122,23 @@ const chosenForm = () => setup.experiments.find(({ command }) => command === $("
 function showForm() {
   const form = chosenForm();
   say($("#experiment-about"), form.about);
-  fill($("#experiment-fields"), form.fields, (fields) => fields.map((field) => {
-    const choices = [...(field.default == null ? [new Option("auto", "")] : []), ...field.choices.map((choice) => new Option(choice))];
-    const input = field.choices.length ? element("select", {}, ...choices) : element("input", { ...field.input, placeholder: field.required ? "" : "auto" });
-    Object.assign(input, { required: field.required, [input.type === "checkbox" ? "checked" : "value"]: field.default ?? "" });
+  // One child's age must not carry over to the next.
+  fill($("#experiment-fields"), [form, view?.overview.health?.subject], () => form.fields.map((field) => {
+    const { name, required, choices } = field;
+    const input = choices.length
+      ? element("select", {}, ...choices.map((choice) => new Option(choice)))
+      : element("input", { ...field.input, placeholder: required ? null : "auto" });
+    Object.assign(input, { name, required, [input.type === "checkbox" ? "checked" : "value"]: field.default ?? "" });
     return element("label", {}, field.label, input);
   }));
 }
 
 function runExperiment() {
-  const [form, order] = [chosenForm(), {}];
-  $("#experiment-fields").querySelectorAll("input, select").forEach((input, place) => {
-    if (input.type !== "checkbox" && input.value === "") return;
-    const { path } = form.fields[place];
-    const parent = path.slice(0, -1).reduce((within, key) => (within[key] ??= {}), order);
-    parent[path.at(-1)] = { checkbox: input.checked, number: +input.value }[input.type] ?? input.value;
-  });
-  send(form.command, order);
+  const order = {};
+  for (const { name, type, value, checked } of $("#experiment-fields").querySelectorAll("[name]")) {
+    if (value !== "") order[name] = { checkbox: checked, number: +value }[type] ?? value;
+  }
+  send(chosenForm().command, order);
 }
 
 async function showReports() {
@@ -191,11 +191,7 @@ $("#run-cameras").onclick = () => {
 };
 $("#calibrate").onclick = () => send("run_calibration", { points: +$("#points").value });
 $("#experiment").onchange = showForm;
-$("#pause").onclick = () => {
-  const on = $("#pause").textContent === "Pause";
-  if (inAcuityTest()) send("hold_acuity", { state: on ? "paused" : "running" });
-  else send("pause", { on });
-};
-$("#blank").onclick = () => send("hold_acuity", { state: "blanked" });
+$("#pause").onclick = () => send("pause", { on: $("#pause").textContent === "Pause" });
+$("#blank").onclick = () => send("pause", { dark: true });
 $("#show-reports").onclick = showReports;
 $("#refusal").onclick = () => ($("#refusal").hidden = true);

@@ -21,7 +21,7 @@ export function showHealth(overview) {
   const lamps = [
     ...Object.entries(health?.devices ?? {}).map(([name, { online }]) =>
       [DEVICES[name] ?? `${words(name.replace("camera:", ""))} camera`, online ? "good" : "fault", online ? "online" : "offline"]),
-    ...Object.entries(services).map(([name, state]) => [words(name), LEVEL_OF_SERVICE[state], state]),
+    ...Object.entries(services).map(([name, state]) => [words(name), name === "daemon" && !health ? "fault" : LEVEL_OF_SERVICE[state], state]),
   ];
   fill($("#lamps"), lamps, () => lamps.map(([name, level, title]) => element("li", { "data-level": level, title }, name)));
   $("#tally").classList.toggle("on", !!recorder?.folder);

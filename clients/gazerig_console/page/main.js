@@ -15,7 +15,6 @@ const CUT_OFF = {
 };
 
 let setup, cards = [], trace = [], redoable = [];
-let heard = performance.now();
 
 async function setUp() {
   setup = await ask("setup");
@@ -44,7 +43,8 @@ function showSubject(view) {
   drawSeat(setup.rig, seating, setup.seated_mm);
   drawHead(pose);
   const { screen, x_px, y_px } = gaze?.point ?? {};
-  const where = screen ? `${words(screen)} screen, ${x_px.toFixed(0)}, ${y_px.toFixed(0)} px` : "Off the screens";
+  const point = screen ? `${words(screen)} screen, ${x_px.toFixed(0)}, ${y_px.toFixed(0)} px` : "Off the screens";
+  const where = gaze?.side ? words(gaze.side) : point;
   say($("#gaze-note"), ...(!gaze ? ["None", "off"] : gaze.reason ? [words(gaze.reason), "warning"] : [where]));
   const unplaced = !gaze ? ["Unknown", "off"] : gaze.reason ? ["No eyes found", "warning"] : ["Not from this model", "off"];
   say($("#seat-note"), ...(seating ? [seating.advice, { seated: "good", off: "warning", turned: "off" }[seating.verdict]] : unplaced));
@@ -65,11 +65,13 @@ function setCutOff(cut) {
   if (cut) showAlarms([CUT_OFF]);
 }
 
-setInterval(() => performance.now() - heard > PATIENCE_MS && setCutOff(true), 250);
-for (let due = performance.now(); ; ) {
+// The wait is timed from the asking, because a hidden tab may ask only once a minute.
+for (let due = performance.now(), patience = null; ; ) {
+  patience ??= setTimeout(setCutOff, PATIENCE_MS, true);
   try {
     await refresh();
-    heard = performance.now();
+    clearTimeout(patience);
+    patience = null;
     setCutOff(false);
   } catch (error) {
     console.error(error);

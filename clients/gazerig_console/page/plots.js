@@ -4,7 +4,7 @@ import { $, clamp, signed } from "./dom.js";
 import { Pen } from "./pen.js";
 
 const TRAIL_S = 1;
-const GAP_PX = 10;
+const LEAST_GAP_MM = 20;
 const SEAT_REACH = 3; // The guide shows this many times the seat's tolerance.
 const DIALS = [
   ["Yaw", "yaw_deg", -1, "left", "right"],
@@ -17,14 +17,20 @@ const DIAL_REACH_DEG = 60;
 function layOut(pen, rig) {
   const azimuth = ({ centre_mm }) => Math.atan2(centre_mm[0] - rig.subject_mm[0], rig.subject_mm[2] - centre_mm[2]);
   const screens = [...rig.screens].sort((a, b) => azimuth(a) - azimuth(b));
-  const wide_mm = screens.reduce((sum, screen) => sum + screen.size_mm[0], 0);
-  const gaps = GAP_PX * (screens.length - 1);
-  const scale = Math.min((pen.width - gaps - 2) / wide_mm, (pen.height - 2) / Math.max(...screens.map((s) => s.size_mm[1])));
-  let x = (pen.width - gaps - scale * wide_mm) / 2;
-  return new Map(screens.map((screen) => {
+  const after_mm = screens.map(({ centre_mm, size_mm }, place) => {
+    const next = screens[place + 1];
+    if (!next) return 0;
+    const apart_mm = Math.hypot(...centre_mm.map((mm, axis) => mm - next.centre_mm[axis]));
+    return Math.max(LEAST_GAP_MM, apart_mm - (size_mm[0] + next.size_mm[0]) / 2);
+  });
+  const wide_mm = screens.reduce((sum, screen, place) => sum + screen.size_mm[0] + after_mm[place], 0);
+  const high_mm = Math.max(...screens.map((screen) => screen.size_mm[1]));
+  const scale = Math.min((pen.width - 2) / wide_mm, (pen.height - 2) / high_mm);
+  let x = (pen.width - scale * wide_mm) / 2;
+  return new Map(screens.map((screen, place) => {
     const [width, height] = screen.size_mm.map((mm) => mm * scale);
     const pane = { screen, x, y: (pen.height - height) / 2, width, height };
-    x += width + GAP_PX;
+    x += width + scale * after_mm[place];
     return [screen.name, pane];
   }));
 }
@@ -39,8 +45,11 @@ export function drawScreens(rig, { now_s, gaze, stimulus, overview }, trace) {
     const [width_px, height_px] = pane.screen.size_px;
     return [pane.x + (pane.width * point.x_px) / width_px, pane.y + (pane.height * point.y_px) / height_px];
   };
+  const names = [...panes.keys()];
+  const classified = { left: names[0], right: names.at(-1) }[gaze?.side];
   for (const [name, { x, y, width, height }] of panes) {
-    pen.box(x, y, width, height, { fill: "well", stroke: gaze?.point?.screen === name ? "dim" : "line", radius: 3 });
+    const stroke = name === classified ? "gaze" : gaze?.point?.screen === name ? "dim" : "line";
+    pen.box(x, y, width, height, { fill: "well", stroke, radius: 3 });
     pen.line([[x + width / 2, y], [x + width / 2, y + height], null, [x, y + height / 2], [x + width, y + height / 2]], { stroke: "panel" });
     pen.text(name, x + width / 2, y + height - 9, { align: "center" });
   }
