@@ -15,7 +15,8 @@ Config = Annotated[
     typer.Option(metavar="RIG.yaml", help="A rig file, or `reference` or `infant` for a shipped one."),
 ]
 MODEL_HELP = (
-    "`geometric` needs a measured rig and `polynomial` a calibration. Or a file from `gazerig train`."
+    "`geometric` needs a measured rig, `polynomial` a calibration, and `preferential`, which tells left from "
+    "right, `gazerig acuity train`. Or a file from `gazerig train`."
 )
 Model = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help=MODEL_HELP)]
 Workers = Annotated[int | None, typer.Option(min=1, help="All cores if left out.")]

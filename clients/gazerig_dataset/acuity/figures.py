@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from gazerig_dataset.acuity import norms
 from gazerig_dataset.acuity.wording import EYES
-from gazerig_dataset.report.figures import COLOURS, _data_url
+from gazerig_dataset.report.figures import COLOURS, data_url
 from gazerig_protocol.messages.acuity import Acuity, logmar
 
 _MARKS = {
@@ -73,4 +73,4 @@ def _finish(figure: Figure, axes: Axes) -> str:
     handles, labels = axes.get_legend_handles_labels()
     named = dict(zip(labels, handles, strict=True))
     figure.legend(named.values(), named, loc="outside right upper", frameon=False, fontsize=9)
-    return _data_url(figure)
+    return data_url(figure)

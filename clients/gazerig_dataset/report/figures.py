@@ -38,7 +38,7 @@ def gaze_on_screens(rig: Rig, survey: Survey) -> str:
         )
         axes.set(title=screen.name, xlim=(0, width), ylim=(height, 0), xticks=(0, width), yticks=(0, height))
         axes.tick_params(labelsize=8, labelleft=axes is panels[0])
-    return _data_url(figure)
+    return data_url(figure)
 
 
 def over_time(survey: Survey) -> str:
@@ -57,7 +57,7 @@ def over_time(survey: Survey) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.align_ylabels()
-    return _data_url(figure)
+    return data_url(figure)
 
 
 def offsets(survey: Survey) -> str:
@@ -72,10 +72,10 @@ def offsets(survey: Survey) -> str:
     axes.set(xlim=(-reach_deg, reach_deg), ylim=(reach_deg, -reach_deg), aspect=1)
     axes.set(xlabel="Right of the target (°)", ylabel="Below the target (°)")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
-    return _data_url(figure)
+    return data_url(figure)
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=150)
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

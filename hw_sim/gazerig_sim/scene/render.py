@@ -145,6 +145,8 @@ class Renderer:
         hairs: Matrix,
         pupil_mm: float,
     ) -> _Patch | None:
+        if self._person.patched is not None and eye is self._person.eyes[self._person.patched]:
+            return None
         centre_mm = np.array(eye.centre_mm)
         camera_mm = shot.camera_mm - centre_mm
         x, y, depth_mm = shot.project((centre_mm + np.array([0, 0.5, -10]))[:, None])[:, 0].tolist()
