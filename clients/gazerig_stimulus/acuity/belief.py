@@ -60,7 +60,7 @@ class Belief:
         if trial.response != "none":
             # A bet on a hit, made from earlier trials alone. For a child who guesses, it is a fair one.
             p_seen, readiness = self._sight @ seen, self._joint.sum(0) @ self._readiness
-            sure = min(p_seen / (p_seen + (1 - p_seen) * readiness), 0.85)
+            sure = min(float(p_seen / (p_seen + (1 - p_seen) * readiness)), 0.85)
             self.odds *= 1 + sure * (places - 1) if trial.response == "hit" else 1 - sure
         if trial.response == "hit":
             self._joint *= seen[:, None] + np.outer(1 - seen, self._readiness * lucky)

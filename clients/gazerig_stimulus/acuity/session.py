@@ -36,7 +36,7 @@ from gazerig_stimulus.script import Aborted, Publish, Script, Shown, StimulusErr
 LONGEST_S = {"patch": 180.0, "sides": 240.0}
 PRECISE_OCTAVES = 1.35  #: The 95% interval at which the test ends.
 PATIENCE_S = 45.0  #: With no trial in this long, it gives up.
-_LEAST_TRIALS, _EASY_FIRST, _EASY_AFTER_MISSES = 14, 2, 3
+_LEAST_TRIALS, _EASY_AFTER_MISSES = 14, 3
 _GETTER_S, _LEAST_GETTER_S, _LEARNING_S = 2.0, 0.5, 1.2
 _TOY_SHARE = 0.7  # Of a patch's radius.
 _LARGEST_TOY_MM = 35.0
@@ -148,7 +148,8 @@ class Session:
         target = self._chance.randrange(len(places))
         site, periods = places[target], self._easel.periods_px
         cpds = site.px_per_deg(start.eye_mm) / periods
-        easy = belief.counted < _EASY_FIRST or self._misses >= _EASY_AFTER_MISSES
+        unproven = belief.odds < NORMAL_ODDS and belief.counted % 2 == 1  # Easy trials rule out guessing.
+        easy = not belief.counted or unproven or self._misses >= _EASY_AFTER_MISSES
         period_px = float(periods[belief.easy(cpds) if easy else belief.most_telling(cpds, len(places))])
         on_one = start.site in places
         judge = Judge(plan.procedure, [p.bearing for p in places], plan.zone_deg, start.offset_deg, on_one)
