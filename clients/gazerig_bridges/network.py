@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -12,6 +12,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from gazerig_bridges.keys import Keys
 from gazerig_protocol import codec, inline
 from gazerig_protocol.bus import QUEUE_MESSAGES, Socket, connected
+from gazerig_protocol.commands import ABSENT
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.lifecycle import Notifier
 from gazerig_protocol.remote import CLOCK, Port
@@ -73,7 +74,7 @@ class _Relay:
         services = {topic.service for topic in TOPICS}
         self._commands = listen(zmq.ROUTER, Port.COMMANDS, QUEUE_MESSAGES)
         self._commands.router_handover = True
-        self._services = {name.encode(): local({f"{name}.cmd"}, zmq.DEALER) for name in services}
+        self._services = {name.encode(): local({f"{name}.cmd"}, zmq.DEALER, immediate=1) for name in services}
         # Subscriptions travel upstream, so frames cost nothing until another host asks for them.
         self._routes = dict.fromkeys(self._services.values(), self._commands)
         for inner, outer in (
@@ -112,5 +113,7 @@ class _Relay:
         if service == CLOCK.encode():
             self._commands.send_multipart([client, b"", b"%s %d" % (payload[:20], time.monotonic_ns())])
         elif target := self._services.get(service):
-            with suppress(zmq.Again):  # The client tries again, and a request that waits here expires.
+            try:
                 target.send_multipart([client, payload], zmq.NOBLOCK)
+            except zmq.Again:
+                self._commands.send_multipart([client, b"", ABSENT])

@@ -21,8 +21,11 @@ from gazerig_protocol.runtime import Runtime
 REMEMBERED_REQUESTS = 4096
 _MAX_ID_LENGTH = 64
 _RETRY_S = 0.5
+_SILENT_S = 15.0  # A service that is working on a command says so at each retry.
+_SILENT_WHILE_WORKING = {"inference"}  # It fits a calibration in its own loop.
 _BURST = 32  # Requests taken in one go, so that a flood cannot starve a service's real work.
 _EXPIRED = "The request was read too late, and did nothing. Send it again."
+ABSENT = codec.encode({"absent": True}, id="")  #: The network bridge's reply for a service that is not there.
 HOW_TO_START = {
     "daemon": "gazerigd",
     "inference": "gazerig infer",
@@ -88,12 +91,15 @@ class CommandServer(Closeable):
         try:
             fields = codec.unpack(payload)
             given_id, expires_ns = fields.pop("id", None), fields.pop("expires_ns", None)
+            wants_progress = fields.pop("progress", False)
             if not isinstance(given_id, str) or not 0 < len(given_id) <= _MAX_ID_LENGTH:
                 raise ProtocolError(f"A request needs a unique text `id` of up to {_MAX_ID_LENGTH} letters.")
             request_id = given_id
             if request_id in self._replies:
                 if reply := self._replies[request_id]:
                     self.socket.send_multipart([*route, reply])
+                elif wants_progress:
+                    self.socket.send_multipart([*route, codec.encode({"working": True}, id=request_id)])
                 return None
             if expires_ns is not None and codec.convert(expires_ns, int) < time.monotonic_ns():
                 self.finish(request_id, route, {"ok": False, "error": _EXPIRED})
@@ -118,30 +124,28 @@ class Commander(Closeable):
 
     def call(self, command: Command[Result], timeout_s: float | None = None) -> Result:
         """The command's result. Raises `Refused` or `NoAnswer`; never hangs."""
-        timeout_s = command.timeout_s if timeout_s is None else timeout_s
-        deadline_s, request_id = time.monotonic() + timeout_s, secrets.token_hex(12)
-        payload = codec.encode(
-            command, id=request_id, expires_ns=self._link.now_ns() + round(timeout_s * 1e9)
-        )
-        socket, sent = self._socket(command.service), False
-        while (left_s := deadline_s - time.monotonic()) > 0:
-            wait_ms = math.ceil(1000 * min(left_s, _RETRY_S))
-            socket.sndtimeo = wait_ms
-            try:
-                socket.send_multipart([b"", payload])
-                sent = True
-            except zmq.Again:
-                # A slow command earns its long timeout only while someone is there to work on it.
-                if timeout_s - left_s > Command.timeout_s and timeout_s == command.timeout_s:
-                    break
-                continue
-            while socket.poll(wait_ms):
-                reply = codec.unpack(socket.recv_multipart()[-1])
-                if reply.get("id") not in (request_id, ""):
-                    continue
-                if not reply.get("ok"):
+        absent_s = silent_s = limit_s = command.timeout_s if timeout_s is None else timeout_s
+        if limit_s == command.timeout_s:  # A slow command earns its time only while someone works on it.
+            absent_s = Command.timeout_s
+            silent_s = limit_s if command.service in _SILENT_WHILE_WORKING else _SILENT_S
+        socket, request_id, sent = self._socket(command.service), secrets.token_hex(12), False
+        began_s = heard_s = time.monotonic()
+        while (left_s := min(began_s + limit_s, heard_s + silent_s) - time.monotonic()) > 0:
+            expires_ns = self._link.now_ns() + round(left_s * 1e9)
+            payload = codec.encode(command, id=request_id, expires_ns=expires_ns, progress=True)
+            absent = False
+            for reply in _exchange(socket, payload, request_id, min(left_s, _RETRY_S)):
+                if reply.get("absent"):
+                    absent = True
+                elif reply.get("working"):
+                    heard_s = time.monotonic()
+                elif reply.get("ok"):
+                    return cast(Result, codec.convert(reply.get("result"), _result_type(type(command))))
+                else:
                     raise (NoAnswer if reply.get("error") == _EXPIRED else Refused)(reply.get("error"))
-                return cast(Result, codec.convert(reply.get("result"), _result_type(type(command))))
+            sent |= not absent
+            if absent and time.monotonic() - began_s > absent_s:
+                break
         raise NoAnswer(self._silence(command.service, sent))
 
     def _socket(self, service: str) -> Socket:
@@ -156,6 +160,20 @@ class Commander(Closeable):
         if sent:
             return f"{where} did not answer, so the command may or may not have acted. Check its log."
         return f"{where} is not running. Start it with `{HOW_TO_START.get(service, service)}`."
+
+
+def _exchange(socket: Socket, payload: bytes, request_id: str, wait_s: float) -> Iterator[dict[str, Any]]:
+    """Send a request once, and yield the replies to it until there is a pause."""
+    socket.sndtimeo = wait_ms = math.ceil(1000 * wait_s)
+    try:
+        socket.send_multipart([b"", payload])
+    except zmq.Again:
+        yield codec.unpack(ABSENT)
+        return
+    while socket.poll(wait_ms):
+        reply = codec.unpack(socket.recv_multipart()[-1])
+        if reply.get("id") in (request_id, ""):
+            yield reply
 
 
 @functools.cache

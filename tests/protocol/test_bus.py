@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import permutations
+from types import SimpleNamespace
 
 import msgpack
 import pytest
@@ -13,12 +15,13 @@ import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gazerig_protocol import bus, codec
+from gazerig_protocol import bus, codec, commands
 from gazerig_protocol import runtime as runtime_module
 from gazerig_protocol.bus import Publisher, Subscriber
 from gazerig_protocol.commands import Commander, CommandServer
 from gazerig_protocol.errors import AlreadyRunning, GazerigError, NoAnswer, ProtocolError, Refused
 from gazerig_protocol.messages.acquisition import DAEMON_COMMANDS, Bundle, Mark, Marker, Subject
+from gazerig_protocol.messages.stimulus import STIMULUS_COMMANDS, Identify
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 from gazerig_protocol.topics import TOPICS
 from support.rigs import eventually
@@ -165,6 +168,31 @@ def test_a_command_that_timed_out_never_acts_later(runtime):
                 commander.call(Mark("frozen"), timeout_s=0.4)
             time.sleep(0.05)
             assert not list(frozen.requests())
+
+
+def test_a_slow_command_waits_for_a_service_at_work_and_not_for_a_frozen_one(runtime, monkeypatch):
+    clock = SimpleNamespace(now_s=0.0, monotonic_ns=time.monotonic_ns)
+    clock.monotonic = lambda: clock.now_s
+    monkeypatch.setattr(commands, "time", clock)
+    monkeypatch.setattr(commands, "_RETRY_S", 0.02)
+    with (
+        Commander(runtime) as commander,
+        ThreadPoolExecutor() as pool,
+        CommandServer(runtime, "stimulus", STIMULUS_COMMANDS) as server,
+    ):
+        result = pool.submit(commander.call, Identify())
+        (request,) = eventually(lambda: list(server.requests()))
+        while clock.now_s < 40:  # Time passes only as retries are answered.
+            assert server.socket.poll(60_000) and not list(server.requests())
+            clock.now_s += 1
+        request.answer()
+        assert result.result(60) is None
+
+        result = pool.submit(commander.call, Identify())
+        eventually(lambda: list(server.requests()))
+        clock.now_s += 16
+        with pytest.raises(NoAnswer, match="did not answer"):
+            result.result(60)
 
 
 @pytest.mark.parametrize(
