@@ -2,128 +2,251 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakSet
 
+from msgspec.structs import asdict
+
+from gazerig import CalibrationRefused
+from gazerig.clocks import checked_ns
+from gazerig.stream import Stream
 from gazerig_protocol.bus import STALE_NS, Closeable, Link, Subscriber
-from gazerig_protocol.commands import Commander
-from gazerig_protocol.errors import NoAnswer
+from gazerig_protocol.commands import HOW_TO_START, Commander
+from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.frames import FrameBundle, LazyFrames
 from gazerig_protocol.inline import InlineSubscriber
 from gazerig_protocol.messages import acquisition
 from gazerig_protocol.messages.acquisition import Bundle, Health, Marker, Pose, Settings, Trigger
-from gazerig_protocol.messages.base import Message
-from gazerig_protocol.messages.gaze import Gaze
+from gazerig_protocol.messages.base import Command, Message, Result
+from gazerig_protocol.messages.gaze import Calibration, CurrentCalibrations, EyeEvent, Gaze, LoadCalibration
+from gazerig_protocol.messages.recording import (
+    FrameMode,
+    RecordingSaved,
+    RecordingStarted,
+    StartRecording,
+    StopRecording,
+)
+from gazerig_protocol.messages.stimulus import RunCalibration, RunDriftCheck, RunValidation
 from gazerig_protocol.remote import Remote
 from gazerig_protocol.ring import FrameReader
-from gazerig_protocol.runtime import Runtime
+from gazerig_protocol.topics import TOPIC_OF
 
 if TYPE_CHECKING:
-    from gazerig_protocol.rig import Rig
+    from gazerig.calibrating import Draw, Order, Screens
+    from gazerig_protocol.rig import Rig, Screen
 
 PATIENCE_S = 60.0  #: Long enough for the daemon to start or restart.
+GAZE_PATIENCE_S = 10.0
 
 Item = TypeVar("Item")
 Kind = TypeVar("Kind", bound=Message)
 
 
+class AgedGaze(Gaze, frozen=True, kw_only=True):
+    age_ns: int  #: From the middle of its exposure to the call that returned it.
+
+
 class Connection(Closeable):
     """One rig. It carries on through restarts of the rig's processes. Use it from one thread."""
 
-    def __init__(self, key_file: Path | None = None) -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__()
-        self._remote = self._resources.enter_context(Remote(key_file)) if key_file else None
-        self._link: Link = self._remote or Runtime.find()
-        self._commander = self._resources.enter_context(Commander(self._link))
-        self._gaze = self._resources.enter_context(Subscriber(self._link, Gaze))
+        self._link = link
+        self._remote = self._resources.enter_context(link) if isinstance(link, Remote) else None
+        self._commander = self._resources.enter_context(Commander(link))
+        self._gaze = self._resources.enter_context(Subscriber(link, Gaze))
         self._latest_gaze: Gaze | None = None
-        self._streams: set[Closeable] = set()
+        self._streams: WeakSet[Closeable] = WeakSet()
+        self._closed = False
         self.missed: Counter[str] = Counter()  #: By topic: messages that this connection's streams skipped.
 
     def close(self) -> None:
+        self._closed = True
         for stream in self._streams:
             stream.close()
         super().close()
 
+    def call(self, command: Command[Result]) -> Result:
+        """Send any command of `gazerig_protocol.messages`, and return its result."""
+        self._require_open()
+        return self._commander.call(command)
+
+    # Reading
+
+    def latest_gaze(self) -> AgedGaze | None:
+        """The newest sample, without waiting. None if there has been none for half a second."""
+        self._require_open()
+        gaze = self._latest_gaze = self._gaze.newest(0) or self._latest_gaze
+        now_ns = self.now_ns()
+        if gaze is None or now_ns - gaze.sent_ns >= STALE_NS:
+            return None
+        return AgedGaze(**asdict(gaze), age_ns=now_ns - gaze.t_ns)
+
+    def samples(self, *, timeout_s: float | None = GAZE_PATIENCE_S) -> Stream[Gaze]:
+        """Every gaze sample from now on, valid or not."""
+        return self.messages(Gaze, timeout_s=timeout_s)
+
+    def events(self, *, timeout_s: float | None = GAZE_PATIENCE_S) -> Stream[EyeEvent]:
+        """Fixations, saccades and blinks from now on. It waits for as long as gaze samples keep coming."""
+
+        def only_events(message: Message) -> EyeEvent | None:
+            return message if isinstance(message, EyeEvent) else None
+
+        both: Subscriber[Message] = self._subscribe(EyeEvent, Gaze)
+        return self._stream(Stream(both, both.receive, timeout_s, self._silence(Gaze), only_events))
+
+    def messages(
+        self, *kinds: type[Kind], newest: bool = False, timeout_s: float | None = PATIENCE_S
+    ) -> Stream[Kind]:
+        """Messages of these types from now on, such as `ImuSample` or `Trigger`."""
+        subscriber = self._subscribe(*kinds)
+        receive = subscriber.newest if newest else subscriber.receive
+        return self._stream(Stream(subscriber, receive, timeout_s, self._silence(*kinds), lambda one: one))
+
     def bundles(
         self, *, newest: bool = False, inline: bool = False, timeout_s: float | None = PATIENCE_S
-    ) -> Iterator[FrameBundle]:
+    ) -> Stream[FrameBundle]:
         """Every bundle from now on or, for a reader slower than the cameras, only the `newest`.
 
         A frame is copied from shared memory when first asked for, and raises FrameGone if that is too
         late. With `inline`, and always from another host, the pixels come with the message.
         """
+        silence = self._silence(Bundle)
         if inline or self._remote:
             frames = InlineSubscriber(self._link)
             frames.missed = self.missed
-            return self._stream(frames, frames.newest if newest else frames.receive, timeout_s, "bundle")
-        reader = FrameReader()
-        return (
-            FrameBundle(bundle, LazyFrames(bundle.frames, partial(reader.copy_of, bundle)))
-            for bundle in self.messages(Bundle, newest=newest, timeout_s=timeout_s)
-        )
+            receive = frames.newest if newest else frames.receive
+            return self._stream(Stream(frames, receive, timeout_s, silence, lambda bundle: bundle))
+        headers, reader = self._subscribe(Bundle), FrameReader()
 
-    def messages(
-        self, *kinds: type[Kind], newest: bool = False, timeout_s: float | None = PATIENCE_S
-    ) -> Iterator[Kind]:
-        """Messages of these types from now on, such as `ImuSample` or `Trigger`."""
-        subscriber = Subscriber(self._link, *kinds)
-        subscriber.missed = self.missed
-        receive = subscriber.newest if newest else subscriber.receive
-        return self._stream(subscriber, receive, timeout_s, " or ".join(kind.__name__ for kind in kinds))
+        def with_frames(header: Bundle) -> FrameBundle:
+            return FrameBundle(header, LazyFrames(header.frames, partial(reader.copy_of, header)))
 
-    def latest_gaze(self) -> Gaze | None:
-        """The newest sample, without waiting. None if there has been none for half a second."""
-        gaze = self._latest_gaze = self._gaze.newest(0) or self._latest_gaze
-        return gaze if gaze and self.now_ns() - gaze.sent_ns < STALE_NS else None
+        receive_header = headers.newest if newest else headers.receive
+        return self._stream(Stream(headers, receive_header, timeout_s, silence, with_frames))
+
+    # Calibrating
+
+    def calibrate(
+        self,
+        points: int = 5,
+        *,
+        two_brightnesses: bool = False,
+        redo: Sequence[int] = (),
+        draw: "Draw | None" = None,
+        screen: "Screens" = None,
+    ) -> Calibration:
+        """Show targets and fit the subject. Raises CalibrationRefused, which holds the result, if it fails.
+
+        The targets appear on all the rig's screens, unless `draw` shows them in the caller's own window
+        on a `screen` or several. `draw` is given a `View` again and again, and should return at each flip.
+        """
+        order = RunCalibration(points, two_brightnesses, tuple(map(int, redo)))
+        result = self._show_targets(order, draw, screen)
+        if not result.accepted:
+            raise CalibrationRefused(result)
+        return result
+
+    def validate(
+        self, points: int = 4, *, draw: "Draw | None" = None, screen: "Screens" = None
+    ) -> Calibration:
+        """Measure the error at new targets. See `accepted` in the result."""
+        return self._show_targets(RunValidation(points), draw, screen)
+
+    def drift_check(self, *, draw: "Draw | None" = None, screen: "Screens" = None) -> Calibration:
+        """Measure the error at one central target. See `accepted` in the result."""
+        return self._show_targets(RunDriftCheck(), draw, screen)
+
+    def calibrations(self) -> tuple[Calibration, ...]:
+        """The calibration in force, then its latest validation and drift check. Empty when uncalibrated."""
+        return self.call(CurrentCalibrations())
+
+    def load_calibration(self) -> Calibration:
+        """Put the named subject's saved calibration back in force."""
+        return self.call(LoadCalibration())
+
+    # Recording
+
+    def start_recording(
+        self, task: str = "", *, frames: FrameMode = "eyes", expected_s: float | None = None
+    ) -> RecordingStarted:
+        """Returns once data is on the disk. Refused if the disk has no room for `expected_s`."""
+        return self.call(StartRecording(task=task, frames=frames, expected_s=expected_s))
+
+    def stop_recording(self) -> RecordingSaved:
+        """Returns once everything is on the disk. Raises, with the reason, if the recording failed."""
+        return self.call(StopRecording())
+
+    @contextmanager
+    def recording(
+        self, task: str = "", *, frames: FrameMode = "eyes", expected_s: float | None = None
+    ) -> Iterator[RecordingStarted]:
+        """Record a block, however that ends."""
+        started = self.start_recording(task, frames=frames, expected_s=expected_s)
+        try:
+            yield started
+        except BaseException:
+            with suppress(GazerigError):  # The block's own error is the one to see.
+                self.stop_recording()
+            raise
+        self.stop_recording()
 
     def mark(self, text: str, t_ns: int | None = None, *, capture: bool = False) -> Marker:
         """Put a marker on the bus, at this host's `time.monotonic_ns()` of `t_ns`, or else now."""
-        t_ns = time.monotonic_ns() if t_ns is None else int(t_ns)
-        return self._commander.call(acquisition.Mark(text, t_ns + self.clock_offset_ns, capture))
+        t_ns = time.monotonic_ns() if t_ns is None else checked_ns(t_ns)
+        return self.call(acquisition.Mark(str(text), t_ns + self.clock_offset_ns, capture))
 
     def fire(self, label: str = "", *, width_us: int = 5000, at_pulse: int | None = None) -> Trigger:
         """Raise the stimulus TTL line, now or with a coming pulse. Returns the edge as the box stamped it."""
-        return self._commander.call(acquisition.Fire(width_us, at_pulse, label))
+        return self.call(acquisition.Fire(width_us, at_pulse, label))
+
+    # Setting up
 
     def zero_pose(self) -> Pose:
         """Take the head's present pose as facing the screens."""
-        return self._commander.call(acquisition.ZeroPose())
+        return self.call(acquisition.ZeroPose())
 
     def new_subject(self, name: str) -> None:
         """Ends the last subject's calibration and head zero."""
-        self._commander.call(acquisition.NameSubject(name))
+        self.call(acquisition.NameSubject(name))
 
     def start(self) -> Settings:
         """Returns once frames are flowing."""
-        return self._commander.call(acquisition.Start())
+        return self.call(acquisition.Start())
 
     def stop(self) -> Settings:
-        return self._commander.call(acquisition.Stop())
+        return self.call(acquisition.Stop())
 
     def set_rate(self, rate_hz: float) -> Settings:
-        return self._commander.call(acquisition.SetRate(float(rate_hz)))
+        return self.call(acquisition.SetRate(float(rate_hz)))
 
     def set_exposure(self, exposure_us: float) -> Settings:
-        return self._commander.call(acquisition.SetExposure(float(exposure_us)))
+        return self.call(acquisition.SetExposure(float(exposure_us)))
 
     def set_gain(self, gain_db: float) -> Settings:
-        return self._commander.call(acquisition.SetGain(float(gain_db)))
+        return self.call(acquisition.SetGain(float(gain_db)))
 
     def set_leds(self, *patterns: Sequence[int]) -> Settings:
         """Each pattern lists the channels of one pulse, and the patterns repeat. `[]` is dark."""
-        return self._commander.call(acquisition.SetLeds(tuple(tuple(map(int, p)) for p in patterns)))
+        return self.call(acquisition.SetLeds(tuple(tuple(map(int, p)) for p in patterns)))
 
     def health(self) -> Health:
-        return self._commander.call(acquisition.Describe()).health
+        return self.call(acquisition.Describe()).health
 
     def rig(self) -> "Rig":
         """The rig file that the daemon is running."""
         from gazerig_protocol.rigfile import parse_rig
 
-        return parse_rig(self._commander.call(acquisition.Describe()).rig)
+        return parse_rig(self.call(acquisition.Describe()).rig)
+
+    def screen(self, name: str | None = None) -> "Screen":
+        """One of the rig's screens, by default the one straight ahead."""
+        from gazerig.calibrating import choose_screen
+
+        return choose_screen(self.rig(), name)
 
     def now_ns(self) -> int:
         """The time on the rig's clock, which all messages use."""
@@ -139,23 +262,30 @@ class Connection(Closeable):
         """A bound on the error of `clock_offset_ns`."""
         return self._remote.error_ns if self._remote else 0
 
-    def _stream(
-        self,
-        source: Closeable,
-        receive: Callable[[float | None], Item | None],
-        timeout_s: float | None,
-        what: str,
-    ) -> Iterator[Item]:
-        def items() -> Iterator[Item]:
-            with source:
-                try:
-                    while (item := receive(timeout_s)) is not None:
-                        yield item
-                finally:
-                    self._streams.discard(source)
-            raise NoAnswer(
-                f"No {what} came from the rig at {self._link} for {timeout_s:g} s. Run `gazerig status`."
-            )
+    def _show_targets(self, order: "Order", draw: "Draw | None", screen: "Screens") -> Calibration:
+        from gazerig import calibrating
 
-        self._streams.add(source)  # It subscribes now, not at the first `next`.
-        return items()
+        if draw:
+            return calibrating.in_own_window(self._link, self.call, order, draw, self.rig(), screen)
+        if screen:
+            raise GazerigError("`screen` says where your own window is, so pass `draw` too, or neither.")
+        return calibrating.on_rig_screens(self._link, self.call, order)
+
+    def _subscribe(self, *kinds: type[Kind]) -> Subscriber[Kind]:
+        self._require_open()
+        subscriber = Subscriber(self._link, *kinds)
+        subscriber.missed = self.missed
+        return subscriber
+
+    def _stream(self, stream: Stream[Item]) -> Stream[Item]:
+        self._streams.add(stream)
+        return stream
+
+    def _silence(self, *kinds: type[Message]) -> str:
+        what = " or ".join(TOPIC_OF[kind].name for kind in kinds)
+        programs = " and ".join(sorted({f"`{HOW_TO_START[TOPIC_OF[kind].service]}`" for kind in kinds}))
+        return f"No {what} came from the rig at {self._link}. Is {programs} running? See `gazerig status`."
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise GazerigError("The connection is closed. Use it inside its `with` block, or connect again.")

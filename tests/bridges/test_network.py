@@ -120,6 +120,17 @@ def test_another_host_gets_frames_and_converts_times_within_its_stated_error(lab
     assert abs(marked_ns - (local_ns - lab.ahead_ns)) <= error_ns < 50_000_000
 
 
+def test_another_host_is_told_that_a_process_is_not_running(lab):
+    script = """if True:
+        import sys, gazerig
+        try:
+            gazerig.connect(key=sys.argv[1]).start_recording()
+        except gazerig.NoAnswer as error:
+            print(error)
+    """
+    assert "is not running. Start it with `gazerig record --serve`" in lab.run(script, lab.key)
+
+
 def test_without_a_key_nothing_gets_in(lab):
     script = """if True:
         import json, sys, zmq
