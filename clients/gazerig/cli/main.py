@@ -14,6 +14,7 @@ from gazerig.cli import (
     demo,
     eyes,
     gaze,
+    moving_window,
     network,
     recordings,
     rig,
@@ -27,6 +28,7 @@ EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person c
 app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True, add_completion=False)
 for area in (demo, rig, console, recordings, gaze, network, eyes):
     app.add_typer(area.app)
+stimulus.app.add_typer(moving_window.app)
 app.add_typer(stimulus.app, name="stimulus")
 app.add_typer(acuity.app, name="acuity")
 app.add_typer(sim.app, name="sim")
