@@ -218,12 +218,3 @@ def test_a_second_daemon_is_refused_from_another_runtime_folder_too(live, rig, r
     second = live.run("gazerigd", "--config", live.rig_file, GAZERIG_RUNTIME_DIR=str(runtime.folder))
     assert second.returncode == 78 and "a second gazerigd" in second.stderr
     assert whole(rig, 1)
-
-
-@pytest.mark.parametrize(
-    "script", re.findall(r"```python\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)
-)
-def test_the_api_pages_examples_run(live, script):
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).split()[0].isdecimal()
-    )

@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
+from gazerig.cli.recordings import Frames
+from gazerig.cli.stimulus import Points
+from gazerig_protocol.errors import GazerigError
+
 DEFAULT_PORT = 50400
+PUPIL_PORT = 50020
 
 app = typer.Typer(help="Carry the rig to other hosts and programs.", no_args_is_help=True)
 
@@ -49,3 +54,56 @@ def key(
         return
     Keys(keys).issue(name, host or socket.gethostname(), port, Path(f"{name}.key"))
     print(f'Move {name}.key to the other host. There, use gazerig.connect(key="{name}.key").')
+
+
+@app.command()
+def pupil(
+    port: FirstPort = PUPIL_PORT,
+    screen: Annotated[
+        str | None, typer.Option(help="The experiment's screen. By default, the one straight ahead.")
+    ] = None,
+    surface: Annotated[str, typer.Option(help="What scripts call that screen.")] = "psychopy_iohub_surface",
+    frames: Annotated[
+        Frames, typer.Option(help="Which pictures `R` records.", case_sensitive=False)
+    ] = Frames.eyes,
+    points: Points = 5,
+) -> None:
+    """Speak Pupil Remote on this host, for Pupil Core scripts and PsychoPy's Pupil Labs plugin."""
+    from functools import partial
+
+    from gazerig.calibrating import choose_screen, stimulus_process
+    from gazerig_bridges.pupil.server import Options, serve
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.messages.recording import StartRecording
+    from gazerig_protocol.messages.stimulus import RunCalibration
+    from gazerig_protocol.runtime import Runtime
+
+    runtime = Runtime.find()
+    options = Options(
+        port,
+        surface,
+        partial(choose_screen, name=screen),
+        StartRecording(frames=frames.value),
+        RunCalibration(points),
+        partial(stimulus_process, runtime),
+    )
+    with stop_on_signals() as stop:
+        serve(runtime, options, stop)
+
+
+@app.command()
+def lsl(
+    network: Annotated[
+        bool, typer.Option("--network", help="Let other hosts find the streams. LSL has no access control.")
+    ] = False,
+) -> None:
+    """Publish gaze, head pose, markers and events to the Lab Streaming Layer."""
+    from gazerig_protocol.lifecycle import stop_on_signals
+    from gazerig_protocol.runtime import Runtime
+
+    try:
+        from gazerig_bridges.lsl import serve
+    except (ImportError, RuntimeError) as error:  # pylsl raises the second if it has no liblsl.
+        raise GazerigError(f"LSL cannot be loaded ({error}). Install gazerig with its `lsl` extra.") from None
+    with stop_on_signals() as stop:
+        serve(Runtime.find(), stop, network=network)

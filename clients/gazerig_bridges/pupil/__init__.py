@@ -1,0 +1,1 @@
+"""Pupil Remote and the IPC backbone, as Pupil Capture 3.5 speaks them."""
