@@ -3,7 +3,6 @@
 Places in a frame are complex numbers here, x + 1j * y.
 """
 
-import cmath
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +14,7 @@ import numpy as np
 from gazerig_inference.eyemodel.sighting import Viewpoint
 from gazerig_inference.features import Ellipse, EyeTracker
 from gazerig_inference.features.detector import Box
-from gazerig_inference.features.kernel import Floats, Image, frozen
+from gazerig_inference.features.kernel import Floats, Image, frozen, ring_level
 from gazerig_inference.preferential.files import Finder
 from gazerig_inference.preferential.finder import find_regions
 from gazerig_inference.preferential.starburst import find_pupil, pupil_near
@@ -28,7 +27,11 @@ from gazerig_protocol.rig import Rig, Vector
 
 CORNEA_MM = 7.8
 _SCALE_SD, _TURN_SD_RAD, _MATCH_SD = 0.14, 0.08, 0.08  # Of a pair of glints, against the one predicted.
-_GLINT_SHARE = 0.3  # Of the pair's strength, above which a spot is painted out too.
+_GLINT_SHARE = 0.2  # Of the second strongest spot, above which a spot is painted out.
+_FOLLOWED_MM = 4.0  # An eye that moved farther may be cut off by its old region.
+_PUPIL_LEVEL = 0.5  # Of a region's mean level, which a pupil stays under.
+_FLATTEST = 0.55  # Of a pupil's minor axis to its major.
+_IN_VIEW_MM, _TRIED_PAIRS = 3.3, 2
 _MOST_MISFIT = 3.0  # In standard deviations.
 _REGION_MM, _BOX_MM = (11.0, 9.0), (18.0, 12.0)  # Half of what is searched, and of what is reported.
 _PUPIL_REACH_MM, _PUPIL_RADIUS_MM = 4.5, (0.9, 4.8)  # From between the glints.
@@ -77,27 +80,36 @@ class Optics:
         first, second = min(pairs, key=lambda pair: max(normals[k][2] for k in pair))
         self.leds = rig.leds[first], rig.leds[second]
         self._span = glints[second] - glints[first]
-        self._others = [
-            (glint - glints[first]) / self._span for k, glint in enumerate(glints) if k not in (first, second)
-        ]
+        self._pattern = (np.array(glints) - glints[first]) / self._span  # The two are at 0 and 1.
+        ends = np.array(list(itertools.permutations(self._pattern, 2)))
+        self._ends = ends[(ends[:, 0] != ends[:, 1])]
 
-    def pairs(self, spots: Floats) -> list[tuple[complex, complex]]:
-        """Of rows of x, y and strength, those that could be the two LEDs', likeliest first."""
-        places, found = [(complex(x, y), strength) for x, y, strength in spots.tolist()], []
-        for (one, strength), (other, other_strength) in itertools.permutations(places, 2):
-            if one == other:
-                continue
-            change = cmath.log((other - one) / self._span)
-            misfit = math.hypot(change.real / _SCALE_SD, change.imag / _TURN_SD_RAD)
-            if misfit < _MOST_MISFIT:
-                # Where more LEDs are lit, their glints tell this pair from its neighbours.
-                gaps = (
-                    min(abs((at - one) / (other - one) - rest) for at, _ in places) for rest in self._others
-                )
-                support = sum(math.exp(-0.5 * (gap / _MATCH_SD) ** 2) for gap in gaps)
-                merit = 2 * math.log(min(strength, other_strength)) + 3 * support - misfit**2 / 2
-                found.append((merit, one, other))
-        return [(one, other) for _, one, other in sorted(found, key=lambda pair: -pair[0])]
+    def pairs(self, spots: Floats, pupil: Ellipse | None = None) -> list[tuple[complex, complex]]:
+        """Where the two LEDs' glints may be, likeliest first, given rows of x, y and strength.
+
+        Any two spots are tried as any two LEDs, so where more are lit, the others can stand in for one of
+        the two that has slid off the cornea. The pupil says which glints must be in view.
+        """
+        places, (one, other) = spots[:, 0] + 1j * spots[:, 1], np.triu_indices(len(spots), 1)
+        spans = (places[other] - places[one])[:, None] / (self._ends[:, 1] - self._ends[:, 0])
+        change = np.log(spans / self._span + 1e-9)
+        misfits = (change.real / _SCALE_SD) ** 2 + (change.imag / _TURN_SD_RAD) ** 2
+        pair, ends = np.nonzero(misfits < _MOST_MISFIT**2)
+        if not len(pair):
+            return []
+        spans, one, other = spans[pair, ends], one[pair], other[pair]
+        firsts = places[one] - spans * self._ends[ends, 0]
+        expected = firsts[:, None] + spans[:, None] * self._pattern
+        gaps = np.abs(expected[..., None] - places).min(2) / abs(self._span)
+        matched = np.exp(-0.5 * (gaps / _MATCH_SD) ** 2)
+        merits = 3 * matched.sum(1) + 2 * np.log(np.minimum(spots[one, 2], spots[other, 2]))
+        merits += np.isin(self._ends[ends], (0, 1)).sum(1) - misfits[pair, ends] / 2
+        if pupil:
+            in_view = np.abs(expected - complex(pupil.x, pupil.y)) < _IN_VIEW_MM * self.px_per_mm
+            merits -= 4 * (in_view * (gaps > 3 * _MATCH_SD)).sum(1)
+        return [
+            (complex(firsts[n]), complex(firsts[n] + spans[n])) for n in np.argsort(-merits)[:_TRIED_PAIRS]
+        ]
 
     def eye_mm(self, reading: Reading) -> Vector:
         """Glints close up with the square of the distance, as both the LEDs' angle and the picture shrink."""
@@ -143,6 +155,15 @@ class Reader(ABC):
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
         """The eyes that could be read, best first, and the places of any that could not."""
 
+    def _reading(self, pupil: Ellipse, spots: Floats) -> Reading | None:
+        scale = self.optics.px_per_mm
+        if not _PUPIL_RADIUS_MM[0] < pupil.a / scale < _PUPIL_RADIUS_MM[1] or pupil.b < _FLATTEST * pupil.a:
+            return None
+        readings = (Reading(pupil, pair) for pair in self.optics.pairs(spots, pupil))
+        return next(
+            (r for r in readings if abs(complex(*pupil[:2]) - r.place) < _PUPIL_REACH_MM * scale), None
+        )
+
     def _lone_side(self, place: complex, others: Sequence[complex]) -> int | None:
         for other in others:
             if self._are_a_pair(place, other):
@@ -185,15 +206,16 @@ class PaperReader(Reader):
             pairs = itertools.combinations((reading.place for reading in readings), 2)
             return bool(readings) if self._wanted == 1 else any(self._are_a_pair(*pair) for pair in pairs)
 
-        def examine(place: complex) -> Reading | None:
+        def examine(place: complex, within_px: float = math.inf) -> bool:
             if any(abs(place - reading.place) < same_px for reading in readings):
-                return None
-            if reading := self._examine(frame, place):
+                return False
+            if (reading := self._examine(frame, place)) and abs(reading.place - place) < within_px:
                 readings.append(reading)
-            return reading
+                return True
+            return False
 
         for place in self._places:
-            examine(place)
+            examine(place, _FOLLOWED_MM * self.optics.px_per_mm)
         for score, x, y in () if is_complete() else find_regions(frame, self.optics.px_per_mm, self._finder):
             if not is_complete() and not examine(complex(x, y)) and score > 0:
                 unread.append(complex(x, y))
@@ -206,11 +228,16 @@ class PaperReader(Reader):
             return None
         image, corner = frozen(frame[top : top + height, left : left + width]), complex(left, top)
         spots = find_spots(image, scale)
-        for one, other in self.optics.pairs(spots)[:2]:
-            weaker = min(strength for x, y, strength in spots.tolist() if complex(x, y) in (one, other))
-            middle, glints = (one + other) / 2, spots[spots[:, 2] > _GLINT_SHARE * weaker]
+        for pair in self.optics.pairs(spots):
+            middle = sum(pair) / 2
+            near = spots[np.abs(spots[:, 0] + 1j * spots[:, 1] - middle) < 2 * _PUPIL_REACH_MM * scale]
+            glints = near[near[:, 2] > _GLINT_SHARE * near[1:, 2].max(initial=0)]
             pupil = pupil_near(image, middle, _PUPIL_REACH_MM * scale, glints, scale)
-            if pupil and _fits(pupil, middle, scale):
+            dark = (
+                pupil and ring_level(image, pupil.x, pupil.y, pupil.b / 2, 0.5) < _PUPIL_LEVEL * image.mean()
+            )
+            if pupil and dark and (reading := self._reading(pupil, spots)):
+                one, other = reading.glints
                 return Reading(
                     pupil._replace(x=pupil.x + left, y=pupil.y + top), (one + corner, other + corner)
                 )
@@ -230,15 +257,8 @@ class OwnReader(Reader):
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
         readings, unread = [], []
         for eye in sorted(self._tracker.track(frame), key=lambda eye: -eye.confidence):
-            pairs = self.optics.pairs(eye.glints[:10, [0, 1, 3]]) if eye.pupil else []
-            pairs = [p for p in pairs if eye.pupil and _fits(eye.pupil, sum(p) / 2, self.optics.px_per_mm)]
-            if eye.pupil and pairs:
-                readings.append(Reading(eye.pupil, pairs[0]))
+            if eye.pupil and (reading := self._reading(eye.pupil, eye.glints[:12, [0, 1, 3]])):
+                readings.append(reading)
             else:
                 unread.append(complex(eye.box[0] + eye.box[2] / 2, eye.box[1] + eye.box[3] / 2))
         return readings, unread
-
-
-def _fits(pupil: Ellipse, between_glints: complex, px_per_mm: float) -> bool:
-    near = abs(complex(pupil.x, pupil.y) - between_glints) < _PUPIL_REACH_MM * px_per_mm
-    return near and _PUPIL_RADIUS_MM[0] < pupil.a / px_per_mm < _PUPIL_RADIUS_MM[1]

@@ -86,7 +86,7 @@ def _cast(
             image, x + behind * cos, y + behind * sin
         )
         if rise > threshold and before <= rise > after:
-            distance = step - 1 + 0.5 * (after - before) / (2 * rise - before - after)
+            distance = step - 1 + 0.5 * (after - before) / (2 * rise - before - after + 1e-6)
             hit_x, hit_y = x + distance * cos, y + distance * sin
             if sample(image, hit_x + 4 * lag * cos, hit_y + 4 * lag * sin) > _GLARE_LEVEL:
                 return x, y

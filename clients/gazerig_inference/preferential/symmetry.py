@@ -9,6 +9,7 @@ from gazerig_inference.features.kernel import Floats, Image, Levels, kernel, rin
 
 _RADII_MM = (0.18, 0.35, 0.55)
 _WEAKEST = 5.0  # Of gradients, in grey levels a pixel.
+_LEAST_RISE = 12.0
 _STRICTNESS = 2
 _MOST_SPOTS, _LEAST_SHARE = 12, 0.03  # Of the strongest spot's symmetry.
 
@@ -30,7 +31,7 @@ def find_spots(image: Image, px_per_mm: float) -> Floats:
     order = np.argsort(-strength[ys, xs])[:_MOST_SPOTS]
     spots = np.column_stack([xs, ys, strength[ys, xs]])[order].astype(np.float64)
     _centre(image, spots, radii_px[-1] + 1.0)
-    return spots
+    return spots[spots[:, 2] > 0]
 
 
 @kernel
@@ -56,12 +57,18 @@ def _votes(image: Image, radius: int) -> Levels:
 
 @kernel
 def _centre(image: Image, spots: Floats, reach_px: float) -> None:
-    """Move each spot to its centroid above the background: a degree of gaze is less than a pixel."""
+    """Move each spot to its centroid above the background: a degree of gaze is less than a pixel.
+
+    One that hardly stands out, like skin between lashes, loses its strength.
+    """
     for spot in spots:
         for _ in range(2):
             x, y = spot[0], spot[1]
             ground = ring_level(image, x, y, reach_px + 1, 0.7)
-            ground += 0.15 * (image[round(y), round(x)] - ground)
+            rise = image[round(y), round(x)] - ground
+            if rise < min(_LEAST_RISE + 0.5 * ground, 0.8 * (255 - ground)):
+                spot[2] = 0
+            ground += 0.15 * rise
             total = moment_x = moment_y = 0.0
             for j in range(max(int(y - reach_px), 0), min(int(y + reach_px) + 2, image.shape[0])):
                 for i in range(max(int(x - reach_px), 0), min(int(x + reach_px) + 2, image.shape[1])):
