@@ -47,7 +47,7 @@ def connect(
     if mouse:
         from gazerig.desk import DeskConnection
 
-        return DeskConnection(None if mouse is True else mouse, Path(config or "reference"))
+        return DeskConnection(None if mouse is True else mouse, Path(config) if config else None)
     from gazerig.client import Connection
     from gazerig_protocol.remote import Remote
     from gazerig_protocol.runtime import Runtime

@@ -73,7 +73,8 @@ def stimulus_process(link: Link) -> Iterator[None]:
         except GazerigError as error:
             log.seek(0)
             raise Refused(
-                "`gazerig stimulus serve` is not running, and could not be started. "
+                "The targets cannot be shown. Start `gazerig stimulus serve` (with the "
+                "simulator, add --window or --offscreen). It could not be started for you: "
                 f"{log.read().rpartition('gazerig: ')[2].strip() or error}"
             ) from None
         yield

@@ -1,18 +1,18 @@
 """What `gazerig.connect()` returns."""
 
 import time
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
-from weakref import WeakSet
 
 from msgspec.structs import asdict
 
 from gazerig import CalibrationRefused
 from gazerig.clocks import checked_ns
-from gazerig.stream import Stream
+from gazerig.stream import Newest, Stream
 from gazerig_protocol.bus import STALE_NS, Closeable, Link, Subscriber
 from gazerig_protocol.commands import HOW_TO_START, Commander
 from gazerig_protocol.errors import GazerigError
@@ -57,9 +57,11 @@ class Connection(Closeable):
         self._link = link
         self._remote = self._resources.enter_context(link) if isinstance(link, Remote) else None
         self._commander = self._resources.enter_context(Commander(link))
-        self._gaze = self._resources.enter_context(Subscriber(link, Gaze))
-        self._latest_gaze: Gaze | None = None
-        self._streams: WeakSet[Closeable] = WeakSet()
+        self._gaze = self._resources.enter_context(Newest(link, Gaze))
+        weakref.finalize(
+            self, self._gaze.close
+        )  # Its thread would outlive a connection that is just dropped.
+        self._streams: weakref.WeakSet[Closeable] = weakref.WeakSet()
         self._closed = False
         self.missed: Counter[str] = Counter()  #: By topic: messages that this connection's streams skipped.
 
@@ -79,8 +81,7 @@ class Connection(Closeable):
     def latest_gaze(self) -> AgedGaze | None:
         """The newest sample, without waiting. None if there has been none for half a second."""
         self._require_open()
-        gaze = self._latest_gaze = self._gaze.newest(0) or self._latest_gaze
-        now_ns = self.now_ns()
+        gaze, now_ns = self._gaze.get(), self.now_ns()
         if gaze is None or now_ns - gaze.sent_ns >= STALE_NS:
             return None
         return AgedGaze(**asdict(gaze), age_ns=now_ns - gaze.t_ns)

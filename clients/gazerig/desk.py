@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -35,6 +35,8 @@ from gazerig_protocol.quaternion import IDENTITY
 from gazerig_protocol.rig import MAX_RATE_HZ, MIN_RATE_HZ, Rig, Vector
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 from gazerig_protocol.topics import TOPIC_OF
+from gazerig_stimulus.outputs import find_outputs
+from gazerig_stimulus.script import StimulusError
 
 log = logging.getLogger(__name__)
 
@@ -275,9 +277,18 @@ class Desk(Closeable):
                     request.refuse(str(error))
 
 
+def _sized_for_this_monitor(rig: Rig) -> Rig:
+    """So that a script which sizes its window from the rig draws right under the pointer."""
+    with suppress(StimulusError, IndexError):  # Without xrandr, the rig file's size will do.
+        size = {"size_px": find_outputs()[0].size_px}
+        return rig.model_copy(update={"screens": tuple(one.model_copy(update=size) for one in rig.screens)})
+    return rig
+
+
 class DeskConnection(Connection):
-    def __init__(self, locate: Locate | None, config: Path) -> None:
-        self._desk = Desk(load_config(config).model_copy(update={"name": "desk"}), locate)
+    def __init__(self, locate: Locate | None, config: Path | None) -> None:
+        rig = load_config(config or Path("reference")).model_copy(update={"name": "desk"})
+        self._desk = Desk(rig if config or locate else _sized_for_this_monitor(rig), locate)
         super().__init__(self._desk.runtime)
         self._resources.push(self._desk)
         weakref.finalize(self, self._desk.close)

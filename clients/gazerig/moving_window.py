@@ -55,12 +55,12 @@ class Grid:
         left, top = MARGIN * width + first * column_px, MARGIN * height + line * line_px
         return pygame.FRect(left, top, (end - first) * column_px, line_px)
 
-    def place(self, point: ScreenPoint | None) -> Place | None:
+    def place(self, point: ScreenPoint | None, lines: int) -> Place | None:
         if point is None or point.screen != self.screen.name:
             return None
         cell = self.box_px(0, 0, 1)
         line, column = (point.y_px - cell.top) // cell.height, (point.x_px - cell.left) // cell.width
-        return Place(int(line), int(column)) if 0 <= line < LINES else None
+        return Place(int(line), int(column)) if 0 <= line < lines else None
 
 
 def read_text(path: Path) -> str:
@@ -130,7 +130,9 @@ class Reading:
                 raise NoAnswer("Gaze has stopped coming, so the reading was ended. Run `gazerig status`.")
             if gaze:
                 heard_s = time.monotonic()
-                place = self._grid.place(gaze.point) if gaze.valid else shown  # It stays put in a blink.
+                place = (
+                    self._grid.place(gaze.point, len(lines)) if gaze.valid else shown
+                )  # It stays put in a blink.
             if gaze and place != shown:
                 flip_ns, shown = self._flip(clear, mask, place), place
                 self.lags_ns.append(flip_ns + self._rig.clock_offset_ns - gaze.t_ns)

@@ -1,14 +1,19 @@
-"""Messages in the order they came, for a loop that waits and for one that cannot."""
+"""The two ways to read: every message in order, or only the newest."""
 
+import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
-from gazerig_protocol.bus import Closeable
+from gazerig_protocol.bus import Closeable, Link, Subscriber
 from gazerig_protocol.errors import GazerigError, NoAnswer
+from gazerig_protocol.messages.base import Message
 
 Item = TypeVar("Item")
 Received = TypeVar("Received")
+Kind = TypeVar("Kind", bound=Message)
+
+_SWEEP_EVERY_S = 0.5
 
 
 class Stream(Closeable, Iterator[Item]):
@@ -43,3 +48,25 @@ class Stream(Closeable, Iterator[Item]):
             if (item := self._pick(received)) is not None:
                 return item
         return None
+
+
+class Newest(Closeable, Generic[Kind]):
+    """One topic's last message. A thread clears what piles up between reads, so that no read is slow."""
+
+    def __init__(self, link: Link, kind: type[Kind]) -> None:
+        super().__init__()
+        self._subscriber = Subscriber(link, kind)
+        self._message: Kind | None = None
+        self._lock, self._stop = threading.Lock(), threading.Event()
+        threading.Thread(target=self._sweep, name="newest", daemon=True).start()
+        self._resources.callback(self._stop.set)
+
+    def get(self) -> Kind | None:
+        with self._lock:
+            self._message = self._subscriber.newest(0) or self._message
+            return self._message
+
+    def _sweep(self) -> None:
+        with self._subscriber:
+            while not self._stop.wait(_SWEEP_EVERY_S):
+                self.get()

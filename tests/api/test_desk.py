@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 import gazerig
 from gazerig.clocks import checked_ns
 from gazerig_dataset.verify import verify
+from gazerig_protocol import bus
 from gazerig_protocol.messages.acquisition import Marker, Trigger
 from gazerig_protocol.messages.gaze import Gaze, ScreenPoint
 from gazerig_protocol.messages.stimulus import Stimulus
+from support import recordings
 from support.rigs import eventually
 
 
@@ -124,12 +126,18 @@ def test_any_clock_in_seconds_converts(origin_s, ago_s):
 def test_a_rig_that_is_not_there_gives_errors_that_say_what_to_start(runtime):
     with gazerig.connect() as rig:
         assert rig.latest_gaze() is None and rig.samples().drain() == []
-        for stream in (rig.samples(timeout_s=0.05), rig.events(timeout_s=0.05)):
+        for silent in (rig.samples(timeout_s=0.05), rig.events(timeout_s=0.05)):
             with pytest.raises(gazerig.NoAnswer, match="`gazerig infer`"):
-                next(stream)
-    for late in (rig.latest_gaze, rig.health, rig.samples, stream.drain):
+                next(silent)
+    for late in (rig.latest_gaze, rig.health, rig.samples, silent.drain):
         with pytest.raises(gazerig.GazerigError, match="closed"):
             late()
+
+
+def test_gaze_does_not_pile_up_while_nobody_reads_it(runtime):
+    sample = recordings.gaze(recordings.bundle(recordings.small_rig(), 0))
+    with bus.Publisher(runtime, "inference") as inference, gazerig.connect() as rig:
+        eventually(lambda: inference.publish(sample) or rig._gaze._message)
 
 
 def test_a_stream_made_for_each_trial_leaks_nothing(runtime):

@@ -47,6 +47,13 @@ def test_without_a_display_the_mouse_says_what_to_do(monkeypatch):
         gazerig.connect(mouse=True)
 
 
+def test_at_a_desk_the_screen_is_the_monitor_and_gaze_is_the_pointer():
+    with virtual_desktop(1280, 720), gazerig.connect(mouse=True) as rig:
+        subprocess.run(["xdotool", "mousemove", "300", "100"], check=True)
+        assert rig.screen().size_px == (1280, 720)
+        eventually(lambda: (gaze := rig.latest_gaze()) and (gaze.point.x_px, gaze.point.y_px) == (300, 100))
+
+
 def test_only_the_letters_round_the_pointer_show_and_each_move_is_recorded(tmp_path, monkeypatch):
     def xdotool(*arguments):
         return subprocess.check_output(["xdotool", *map(str, arguments)], text=True, timeout=60)

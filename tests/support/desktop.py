@@ -9,8 +9,8 @@ import pytest
 
 @contextmanager
 def virtual_desktop(width_px, height_px):
-    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-        pytest.skip("real windows are tested with Xvfb and xdotool")
+    if not (all(map(shutil.which, ("Xvfb", "xdotool", "xrandr")))):
+        pytest.skip("real windows are tested with Xvfb, xdotool and xrandr")
     command = [
         "Xvfb",
         "-displayfd",
