@@ -8,6 +8,12 @@ const VERDICTS = { dark: "Too dark", good: "Good", clipped: "Too bright" };
 
 export const spots = {}; // By camera: the place that the operator chose to magnify.
 
+// Gives each preview and close-up its `picture`. Everything can then be drawn in one go, for one repaint.
+export function decode(previews) {
+  const all = Object.values(previews).flatMap((preview) => [preview, ...preview.close_ups]);
+  return Promise.all(all.map(async (one) => (one.picture = await decoded(one.jpeg))));
+}
+
 function decoded(jpeg) {
   const bytes = Uint8Array.fromBase64?.(jpeg) ?? Uint8Array.from(atob(jpeg), (letter) => letter.charCodeAt(0));
   return createImageBitmap(new Blob([bytes]));
@@ -28,7 +34,7 @@ export class CameraCard {
     };
   }
 
-  async show({ overview, previews, gaze }) {
+  show({ overview, previews, gaze }) {
     const preview = previews[this.name];
     const { health } = overview;
     const rate = overview.camera_rates_hz[this.name];
@@ -43,18 +49,17 @@ export class CameraCard {
     $(".aids", this.node).style.visibility = absent ? "hidden" : "";
     if (absent || !preview) return;
     this.seen = performance.now();
-    const [whole, ...crops] = await Promise.all([preview, ...preview.close_ups].map(({ jpeg }) => decoded(jpeg)));
-    this.drawWhole(whole, preview);
+    this.drawWhole(preview);
     this.node.querySelectorAll(".close-up").forEach((canvas, place) => {
       const pen = new Pen(canvas);
-      if (crops[place]) drawCloseUp(pen, crops[place], preview.close_ups[place], gaze);
+      if (preview.close_ups[place]) drawCloseUp(pen, preview.close_ups[place], gaze);
       else pen.text("Click the picture again for the eyes", pen.width / 2, pen.height / 2, { align: "center" });
     });
     this.drawFocus(preview.sharpness);
     this.drawExposure(preview.exposure);
   }
 
-  drawWhole(picture, { size_px, close_ups }) {
+  drawWhole({ picture, size_px, close_ups }) {
     const pen = new Pen($(".whole", this.node));
     const { scale, at, from } = place(pen, picture, [0, 0, ...size_px], Math.min);
     this.toFrame = from;
@@ -101,7 +106,7 @@ function place(pen, picture, [left, top, width, height], fit) {
   };
 }
 
-function drawCloseUp(pen, picture, { of, box_px, view }, gaze) {
+function drawCloseUp(pen, { picture, of, box_px, view }, gaze) {
   const { scale, at } = place(pen, picture, box_px, Math.max);
   if (view?.pupil_px) {
     const [x, y, a, b, degrees] = view.pupil_px;

@@ -1,6 +1,6 @@
 // Asks for a view ten times a second and draws it. If none comes, the page says so and greys out.
 
-import { CameraCard, spots } from "./cameras.js";
+import { CameraCard, decode, spots } from "./cameras.js";
 import { send, setUpControls, showControls } from "./controls.js";
 import { $, ask, say, words } from "./dom.js";
 import { showAlarms, showHealth } from "./health.js";
@@ -28,12 +28,13 @@ async function setUp() {
 async function refresh() {
   const view = await ask("view", { after_s: trace.at(-1)?.[0] ?? 0, spots });
   if (view.run !== setup?.run) await setUp();
+  await decode(view.previews);
   trace = [...trace, ...view.trace].filter(([sent_s]) => view.now_s - sent_s < setup.trace_s);
   showHealth(view.overview);
   showControls(view);
   if (view.overview.health) $("#simulated").hidden = !view.overview.health.simulated;
   if (setup.rig) showSubject(view);
-  await Promise.all(cards.map((card) => card.show(view)));
+  for (const card of cards) card.show(view);
 }
 
 function showSubject(view) {
