@@ -92,10 +92,15 @@ def _of_acquisition(monitor: Monitor, health: Health, now_ns: int) -> Iterator[A
     reasons = Counter(why for b in monitor.bundles for why in b.absent.values() if why not in _WHILE_AWAY)
     if lost := reasons.total():
         heavy = lost > HEAVY_LOSS_SHARE * sum(len(b.frames) + len(b.absent) for b in monitor.bundles)
+        step = (
+            "The simulator may be short of CPU"
+            if health.simulated
+            else "Check the cables, and run `gazerigd doctor`"
+        )
         yield Alarm(
             "fault" if heavy else "warning",
             f"Frames lost in the last {WINDOW_NS / 1e9:.0f} s: {lost}",
-            f"Mostly `{reasons.most_common(1)[0][0]}`. Check the cables, and run `gazerigd doctor`.",
+            f"Mostly `{reasons.most_common(1)[0][0]}`. {step}.",
         )
     if (health.t_uncertainty_ns or 0) > POOR_CLOCK_NS and health.state == "running":
         step = "Plug the trigger box straight into the host, and close busy programs."

@@ -14,12 +14,12 @@ import msgspec
 from gazerig_console.forms import tag
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import GazerigError, Refused
-from gazerig_protocol.messages.acquisition import DAEMON_COMMANDS, Marker, Settings, Subject
+from gazerig_protocol.messages.acquisition import DAEMON_COMMANDS, Marker, SetLeds, Settings, Subject
 from gazerig_protocol.messages.acuity import ACUITY_COMMANDS, AcuityDone, LooksCollected
 from gazerig_protocol.messages.base import Command
 from gazerig_protocol.messages.gaze import Calibration, LoadCalibration
-from gazerig_protocol.messages.recording import RECORDER_COMMANDS, RecordingSaved, RecordingStarted
-from gazerig_protocol.messages.stimulus import STIMULUS_COMMANDS, DisplayLag, TargetsShown
+from gazerig_protocol.messages.recording import RECORDER_COMMANDS, RecordingSaved
+from gazerig_protocol.messages.stimulus import STIMULUS_COMMANDS, DisplayLag, Pause, TargetsShown
 from gazerig_protocol.runtime import Runtime
 
 MOST_RUNNING = 16
@@ -65,7 +65,7 @@ class Jobs:
         try:
             with Commander(self._runtime) as commander:
                 result = commander.call(command)
-            job.text = _tell(result)
+            job.text = _tell(command, result)
             state = "failed" if isinstance(result, Calibration) and not result.accepted else "done"
         except GazerigError as error:
             job.text = str(error)
@@ -74,16 +74,18 @@ class Jobs:
             self._ended.append(self._running.pop(job.number))
 
 
-def _tell(result: object) -> str:
+def _tell(command: Command[Any], result: object) -> str:
+    if isinstance(command, Pause):
+        return "Resumed." if not command.on else "Blanked." if command.dark else "Paused."
     match result:
+        case Settings(led_patterns=patterns) if isinstance(command, SetLeds):
+            return " | ".join(", ".join(map(str, pattern)) or "dark" for pattern in patterns)
         case Settings(rate_hz, exposure_us, gain_db):
             return f"{exposure_us:.0f} µs and {gain_db:.1f} dB at {rate_hz:.4g} Hz."
         case Calibration(error_deg=error_deg, detail=detail):
             return detail if error_deg is None else f"Mean error {error_deg:.2f}°. {detail}"
-        case RecordingStarted(folder):
-            return Path(folder).name
         case RecordingSaved(folder, bundles, lost):
-            return f"Saved {bundles:,} bundles in {folder}; {lost:,} lost."
+            return f"Saved {bundles:,} bundles in {Path(folder).name}; {lost:,} lost."
         case Subject(subject=text) | Marker(text=text):
             return text
         case TargetsShown(captures):

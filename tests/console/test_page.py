@@ -151,6 +151,25 @@ def test_an_experiment_runs_pauses_outlives_a_reload_and_stops(page):
     expect(page.locator("#experiment-note")).to_have_text("Screens idle")
 
 
+def test_the_acuity_test_asks_for_the_age_can_be_blanked_and_leaves_a_result(page):
+    page.get_by_label("Experiment", exact=True).select_option("Infant acuity")
+    press(page, "Run")
+    expect(page.get_by_label("Age in months")).to_be_focused()
+    page.keyboard.type("6")
+    page.locator("#experiment-fields [name=frames]").select_option("none")
+    press(page, "Run")
+    press(page, "Blank")
+    expect(page.locator("#experiment-note")).to_have_text("Blanked")
+    page.locator("[data-command=abort]").first.click()
+    assert "not a diagnosis" in outcome(page, "run_acuity")
+    press(page, "Reports")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Acuity").click()
+    expect(opened.value.locator("body")).to_contain_text(HOSTILE)
+    opened.value.close()
+    press(page, "Close")
+
+
 def test_only_this_host_with_the_whole_address_gets_in(lab):
     site = urlsplit(lab.address)
     listening = [c.laddr for c in psutil.Process(lab.console.pid).net_connections() if c.status == "LISTEN"]

@@ -5,7 +5,7 @@ import { $, ask, element, fill, prose, say, words } from "./dom.js";
 const TITLES = {
   name_subject: "New subject", set_exposure: "Exposure", set_gain: "Gain", set_leds: "LEDs", zero_pose: "Head zero",
   start: "Start cameras", stop: "Stop cameras", run_calibration: "Calibration", run_validation: "Validation",
-  run_drift_check: "Drift check", abort: "Stop", pause: "Pause or resume",
+  run_drift_check: "Drift check", abort: "Stop", pause: "Screens",
 };
 const LEVEL_OF_JOB = { running: "warning", done: "", failed: "fault" };
 const SETTLE_MS = 1200; // Until the rig's health shows a new setting.
@@ -17,6 +17,7 @@ const running = (command) => view.jobs.some((job) => job.state === "running" && 
 
 export async function send(command, fields = {}) {
   $("#refusal").hidden = true;
+  if (command === "abort") awaited.clear(); // What it stops will fail, which is no news.
   try {
     awaited.add((await ask("command", { command, ...fields })).job.number);
   } catch (error) {
@@ -113,6 +114,7 @@ function showLog(jobs) {
     { "data-level": LEVEL_OF_JOB[state], "data-command": command, "data-state": state },
     element("time", {}, new Date(1000 * wall_s).toLocaleTimeString("en-GB")),
     element("b", {}, title(command)),
+    " ",
     ...prose(state === "running" ? "Under way…" : text),
   )));
 }

@@ -25,7 +25,7 @@ export function showHealth(overview) {
   ];
   fill($("#lamps"), lamps, () => lamps.map(([name, level, title]) => element("li", { "data-level": level, title }, name)));
   $("#tally").classList.toggle("on", !!recorder?.folder);
-  say($("#tally"), recorder?.folder ? `Recording · ${count(recorder.bundles)} bundles · ${count(recorder.lost)} lost` : "Not recording");
+  say($("#tally"), recorder?.folder ? `Recording · ${count(recorder.bundles)} bundles` : "Not recording");
   showTiles(overview);
 }
 
@@ -49,7 +49,7 @@ function showTiles({ health, recorder, model, ...overview }) {
 
   const valid = overview.gaze_valid_share;
   tile("gaze", model && (100 * valid).toFixed(0), "%", model && `${overview.gaze_rate_hz.toFixed(1)} Hz, ${model.split("/").pop()}`, valid < 0.7 ? "warning" : "");
-  tile("latency", overview.gaze_latency_ms?.toFixed(0), "ms", "from mid-exposure");
+  tile("latency", overview.gaze_latency_ms?.toFixed(0), "ms", "from mid-exposure", overview.gaze_latency_ms > 100 ? "warning" : "");
 
   const outcome = latest(overview.calibrations);
   const source = outcome ? `at the ${outcome.kind.replace("_", " ")}${outcome.accepted ? "" : ", failed"}` : "not calibrated";
