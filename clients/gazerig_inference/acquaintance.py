@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from gazerig_inference.examiner import Glimpse
 from gazerig_inference.eyemodel import anatomy as an
 from gazerig_inference.eyemodel.personal import Adjustment
 from gazerig_inference.eyemodel.sighting import Sighting
-from gazerig_inference.follower import Eyes, Follower, Glimpse
+from gazerig_inference.follower import Eyes, Follower
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.rig import Matrix, Rig
 from gazerig_protocol.ring import Image
@@ -20,7 +21,7 @@ _ROUNDS = 4  # Of learning, after the last new direction of gaze.
 
 class Acquaintance:
     def __init__(self, rig: Rig, eyes: Eyes) -> None:
-        self.follower = Follower(rig, rig.cameras, eyes)
+        self.follower = Follower(rig, eyes)
         self.traits = an.average_eyes()
         self._known = False
         self._album: dict[tuple[int, int, int], Sighting] = {}  # By side and direction of gaze.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gazerig_inference.examiner import view_of
 from gazerig_inference.eyemodel.sighting import Viewpoint
 from gazerig_inference.features import EyeTracker, detect_eye
 from gazerig_protocol.messages.gaze import EyeView
@@ -19,5 +20,4 @@ class Spotter:
     def spot(self, frame: Image) -> Iterator[EyeView]:
         """The left eye, then the right. A lone eye is called the left."""
         for eye in reversed(self._tracker.track(frame)) if self._tracker else [detect_eye(frame)]:
-            glints = tuple(map(tuple, eye.glints[:, :2].tolist()))
-            yield EyeView(self.camera, eye.box, (*eye.pupil,) if eye.pupil else None, glints)
+            yield view_of(self.camera, eye)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from gazerig_inference.calibration import History, judge, measure
 from gazerig_inference.events import Event, EventDetector
-from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.examiner import Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.models import find_model
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray, angle_deg, plain, unit

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from gazerig.cli.eyes import app
-from gazerig_inference.features import Ellipse, EyeTracker, Hint, detect_eye
+from gazerig_inference.features import Ellipse, EyeTracker, detect_eye
+from gazerig_inference.features.detector import detect_near, follow
+from gazerig_inference.features.kernel import frozen
 from inference.pictures import PUPIL, draw_eye, enlarged, finds, paste, read_set
 
 OPEN, SHUT = draw_eye(), draw_eye(glints=(), lid=5)
@@ -68,7 +70,7 @@ def test_eight_glints_are_told_apart():
 @pytest.mark.parametrize("lid", [-0.7, -0.3, 0.0])
 def test_no_edge_point_comes_from_the_lid(lid):
     pupil = Ellipse(80.3, 59.6, 16, 16, 0)
-    (eye,) = EyeTracker(7.5).track(draw_eye(pupil, lid=lid), [Hint(80, 60)])
+    eye = detect_near(frozen(draw_eye(pupil, lid=lid)), 80, 60, 7.5)
     assert len(eye.edge) > 20
     assert np.abs(np.hypot(*(eye.edge - pupil[:2]).T) - 16).max() < 0.7
 
@@ -79,7 +81,7 @@ def test_noise_of_any_size_holds_no_eye(height, width, levels, hint):
     eyes = [
         detect_eye(picture),
         *EyeTracker(7.5).track(picture),
-        *EyeTracker(7.5).track(picture, [Hint(hint, 9)]),
+        detect_near(frozen(picture), hint, 9, 7.5),
     ]
     assert max(eye.confidence for eye in eyes) < 0.6
 
@@ -125,9 +127,19 @@ def test_bright_spots_and_nostrils_are_no_eyes():
     assert EyeTracker(7.5).track(cv2.GaussianBlur(frame, (0, 0), 1.2)) == []
 
 
-def test_hints_say_where_to_look_and_which_eye_is_which():
-    eyes = EyeTracker(7.5).track(scene(left=SHUT), [Hint(*PUPILS[1] + 30), Hint(*PUPILS[0])])
-    assert [(eye.hint, bool(eye.pupil)) for eye in eyes] == [(1, False), (0, True)]
+@given(st.floats(-1, 0.4), st.floats(-25, 25), st.floats(-25, 25))
+def test_a_known_pupil_is_followed_by_what_the_lid_leaves_of_it(lid, across_px, down_px):
+    pupil = Ellipse(80.3, 59.6, 16, 14, 90)
+    like, expected = detect_eye(draw_eye(pupil)), (80 + across_px, 60 + down_px, 16.0, 14.0, math.pi / 2)
+    eye = follow(frozen(draw_eye(pupil, lid=lid)), expected, 0.02, 30.0, like, 7.5)
+    assert math.dist(eye.pupil[:2], pupil[:2]) < 0.7
+    assert follow(frozen(SHUT), expected, 0.02, 30.0, like, 7.5).pupil is None
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.floats(-99, 170), st.floats(-99, 170))
+def test_following_stays_inside_any_picture(height, width, x, y):
+    blank, like = frozen(np.zeros((height, width), np.uint8)), detect_eye(draw_eye())
+    assert follow(blank, (x, y, 16.0, 9.0, 1.0), 0.1, 50.0, like, 7.5).pupil is None
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_warming_up_leaves_nothing_to_compile():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("jump_deg", [70, -140])
+@pytest.mark.parametrize("jump_deg", [40, 70, -140])
 def test_a_wrong_belief_about_the_head_does_not_last(subject, tracker, jump_deg):
     sitting = subject[0]
     sitting.look(CENTRE, [tracker])

@@ -65,7 +65,7 @@ def dataset(
     fates = sorted(total := made.counts(), key=lambda fate: (fate != "kept", fate))
     people = [(name, made.counts(name)) for name in made.names] + [("all", total)]
     _print_table(["person", *fates], [[name, *(counts[fate] for fate in fates)] for name, counts in people])
-    print(f"Look at {out / 'contact-sheet.jpg'}, and list more to leave out in {out / 'exclude.csv'}.")
+    print(f"Look at {out / 'contact-sheet.png'}, and list more to leave out in {out / 'exclude.csv'}.")
 
 
 @app.command()

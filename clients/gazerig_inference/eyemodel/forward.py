@@ -21,15 +21,15 @@ AZIMUTH, ELEVATION, PUPIL_RADIUS, SHIFTS = 3, 4, 5, 6
 # A row of `views` is a camera and the pupil that it sees. Image points are undistorted, at unit depth.
 POSITION, RIGHT, DOWN, FORWARD, FOCAL, PUPIL = 0, 3, 6, 9, 12, 13
 # `expected` is what earlier bundles say: the cornea's centre, the pupil's radius and the direction of gaze,
-# each followed by its standard error.
-CENTRE_SD, RADIUS_THEN, RADIUS_SD, SIGHT_THEN, SIGHT_SD = 3, 4, 5, 6, 9
+# each followed by its standard error. Last comes that of the centre of rotation, in the first view's picture.
+CENTRE_SD, RADIUS_THEN, RADIUS_SD, SIGHT_THEN, SIGHT_SD, PIVOT_SD = 3, 4, 5, 6, 9, 10
 # A row of `marks` is a view, an LED or EDGE, an image point and its standard error in pixels.
 EDGE = -1
 
 
 def anywhere_near(centre_mm: Vector, sd_mm: float) -> Vector:
     """An `expected` that says nothing of the pupil or the gaze."""
-    return np.array([*centre_mm.tolist(), sd_mm, an.USUAL_PUPIL_RADIUS_MM, 10.0, 0.0, 0.0, -1.0, 100.0])
+    return np.array([*centre_mm.tolist(), sd_mm, an.USUAL_PUPIL_RADIUS_MM, 10.0, 0.0, 0.0, -1.0, 100.0, 1e3])
 
 
 class Posed(NamedTuple):

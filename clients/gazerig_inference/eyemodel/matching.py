@@ -19,10 +19,11 @@ from gazerig_protocol.rig import Matrix, Vector
 
 GLINT_SD_PX = 0.12
 # What `fit_eye` reports after the gaze ray's six numbers.
-SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, RADIUS_SD, REPORT_SIZE = range(6, 12)
+SD_RAD, MARGIN, EDGE_MISFIT, GLINTS, RADIUS_SD, PIVOT_SDS, REPORT_SIZE = range(6, 13)
 _CORNEA_MM = 5.8
 _CONVINCING_SCORE = 3.0
 _MOST_FOR_STAYING = 2.0  # What nearness to the last gaze may add to a guess: a little over one glint.
+_MOST_FOR_THE_PIVOT = 4.0
 _RIVALS = 3
 _CLOSE_SCORE = 2.5
 _SAME_GUESS_RAD = 0.14
@@ -162,6 +163,22 @@ def _guess(
 
 
 @helper
+def _pivot_sds(eye: fw.Posed, views: Matrix, expected: Vector) -> float:
+    """How far from where it should be the eye turns, across the first view. The wrong LED puts it far off."""
+    then = (expected[fw.SIGHT_THEN], expected[fw.SIGHT_THEN + 1], expected[fw.SIGHT_THEN + 2])
+    off = plus(
+        minus(eye.centre, (expected[0], expected[1], expected[2])), an.PIVOT_MM, minus(then, eye.sight)
+    )
+    line = normalised(minus(eye.centre, triple(views, 0, fw.POSITION)))
+    return float(math.sqrt(max(inner(off, off) - inner(off, line) ** 2, 0.0)) / expected[fw.PIVOT_SD])
+
+
+@helper
+def _pivot_cost(sds: float) -> float:
+    return min(0.4 * sds * sds, _MOST_FOR_THE_PIVOT)
+
+
+@helper
 def _edge_misfit(errors: Matrix, edges: int) -> float:
     total = 0.0
     for n in range(edges):
@@ -219,6 +236,7 @@ def follow_eye(
     if count > first:
         settle(state, traits, head, expected, views, leds, marks[:count], 3 * OUTLIER_SD, errors, system)
         _report(state, traits, head, system, errors, first, marks[:count], report)
+        report[PIVOT_SDS] = _pivot_sds(fw.pose(state, traits, head), views, expected)
     return marks[:count], report
 
 
@@ -254,6 +272,7 @@ def fit_eye(
             for view in range(len(views)):
                 _anchor(eye, traits, views, view, state)
             score, _ = _pair_up(eye, state, views, leds, spots, gate_mm, whole(1), marks, first)
+            score -= _pivot_cost(_pivot_sds(eye, views, expected))
             guesses[made, 0], top = score, max(top, score)
             guesses[made, 1], guesses[made, 2], guesses[made, 3] = eye.sight
             made += 1
@@ -283,7 +302,8 @@ def fit_eye(
             score, count = _pair_up(eye, state, views, leds, spots, 0.3, whole(2), marks, first)
             if count == before:
                 break
-        score -= 0.12 * _edge_misfit(errors, first)
+        pivot_sds = _pivot_sds(eye, views, expected)
+        score -= 0.12 * _edge_misfit(errors, first) + _pivot_cost(pivot_sds)
         for i in range(3):
             score -= 0.25 * ((state[i] - expected[i]) / expected[fw.CENTRE_SD]) ** 2
         jump = minus(
@@ -303,5 +323,6 @@ def fit_eye(
                 for k in range(5):
                     kept[n, k] = marks[n, k]
             _report(state, traits, head, system, errors, first, marks[:count], report)
+            report[PIVOT_SDS] = pivot_sds
     report[MARGIN] = best_score - runner_up
     return best, kept[:best_count], report

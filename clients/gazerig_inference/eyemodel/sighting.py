@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gazerig_inference.eyemodel import anatomy as an
 from gazerig_inference.eyemodel import forward as fw
 from gazerig_inference.eyemodel import matching
 from gazerig_inference.eyemodel.vectors import helper, kernel
 from gazerig_inference.features import Eye
+from gazerig_inference.features.conic import Shape
 from gazerig_protocol.rig import Camera, Matrix, Vector
 
 EDGE_SD_PX = 0.35
@@ -19,11 +21,12 @@ _EDGE_GROUPS, _EDGE_POINTS = 28, 64  # From one view: as a rule, and at most.
 _SPOTS = 12
 _GLINT_REACH_MM = 7.0  # From the pupil's centre.
 _GLINT_AREA_MM2 = 1.6  # Anything larger is glare on spectacles.
-_MAX_SD_RAD = math.radians(1.0)
+_MAX_SD_RAD = math.radians(1.5)
 _STEADY_RAD = math.radians(3)
 _STEREO_SD_MM = 15.0
 _MAX_SHIFT_MM = 2.5
 _MIN_MARGIN = 0.5
+_MAX_PIVOT_SDS = 3.0
 _MAX_EDGE_MISFIT = 0.9
 
 
@@ -34,7 +37,7 @@ class Viewpoint:
         matrix = camera.intrinsics
         self.name = camera.name
         self.size_px = camera.size_px
-        self.position_mm = np.array(camera.position_mm)
+        self._position_mm, self.position_mm = camera.position_mm, np.array(camera.position_mm)
         self.rotation = camera.rotation
         self.pixels_per_mm = matrix[0, 0] / math.dist(camera.position_mm, camera.aim_mm)
         self.row = np.r_[self.position_mm, self.rotation.T.ravel(), matrix[0, 0], 0, 0, 0]
@@ -44,6 +47,20 @@ class Viewpoint:
         """Where a point is in the frame, or None if it is outside."""
         x, y, inside = _pixel(self.row, self.lens, point_mm)
         return (x, y) if inside and 0 <= x < self.size_px[0] and 0 <= y < self.size_px[1] else None
+
+    def cosine(self, eye_mm: Sequence[float], direction: Sequence[float]) -> float:
+        """Of the angle between the camera and a line of sight."""
+        (x, y, z), (u, v, w), (a, b, c) = self._position_mm, eye_mm, direction
+        return ((x - u) * a + (y - v) * b + (z - w) * c) / math.dist(self._position_mm, eye_mm)
+
+    def outline(
+        self, pupil_mm: Vector, sight: Vector, radius_mm: float, traits: Vector, head: Matrix
+    ) -> Shape | None:
+        """About how a pupil there would look, or None if it is outside the frame."""
+        shape, inside = _outline(self.row, self.lens, pupil_mm, sight, radius_mm, traits, head)
+        return (
+            shape if inside and 0 <= shape[0] < self.size_px[0] and 0 <= shape[1] < self.size_px[1] else None
+        )
 
     def point_mm(self, x_px: float, y_px: float, near_mm: Vector) -> Vector:
         """The point on a pixel's ray that is as deep in the picture as another."""
@@ -103,6 +120,8 @@ class Sighting:
     def doubt(self) -> str | None:
         """Why the fit cannot be trusted."""
         if self.report[matching.MARGIN] < _MIN_MARGIN:
+            return "ambiguous_glints"
+        if self.report[matching.GLINTS] < 3 and self.report[matching.PIVOT_SDS] > _MAX_PIVOT_SDS:
             return "ambiguous_glints"
         if self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
             return "poor_fit"
@@ -213,6 +232,25 @@ def _pixel(row: Vector, lens: Vector, point_mm: Vector) -> tuple[float, float, b
         x, y, z = x + away * row[fw.RIGHT + i], y + away * row[fw.DOWN + i], z + away * row[fw.FORWARD + i]
     u, v = _distorted(lens, x / z, y / z)
     return lens[1] + lens[0] * u, lens[2] + lens[0] * v, z > max(abs(x), abs(y))
+
+
+@kernel
+def _outline(
+    row: Vector, lens: Vector, pupil_mm: Vector, sight: Vector, radius_mm: float, traits: Vector, head: Matrix
+) -> tuple[Shape, bool]:
+    x = y = z = depth_mm = 0.0
+    for i in range(3):
+        axis = sight[i] - traits[an.KAPPA_X] * head[0, i] - traits[an.KAPPA_Y] * head[1, i]
+        x, y, z = x + axis * row[fw.RIGHT + i], y + axis * row[fw.DOWN + i], z + axis * row[fw.FORWARD + i]
+        depth_mm += (pupil_mm[i] - row[fw.POSITION + i]) * row[fw.FORWARD + i]
+    x_px, y_px, inside = _pixel(row, lens, pupil_mm)
+    x, y = x - z * (x_px - lens[1]) / lens[0], y - z * (y_px - lens[2]) / lens[0]
+    slant = math.asin(min(math.hypot(x, y), 1.0))
+    # The cornea magnifies the pupil, and lets it be seen from farther round than a flat disc could be.
+    major = (
+        1.13 * radius_mm * lens[0] / depth_mm * (1 + 0.06 * slant**2) * (1 + 0.017 * traits[an.LENS_POWER])
+    )
+    return (x_px, y_px, major, major * math.cos(slant / 1.1), math.atan2(x, -y)), inside
 
 
 @kernel

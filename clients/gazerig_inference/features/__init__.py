@@ -1,6 +1,6 @@
 """Eyes, pupils and glints in near-infrared pictures."""
 
 from gazerig_inference.features.detector import Ellipse, Eye, detect_eye
-from gazerig_inference.features.tracker import EyeTracker, Hint
+from gazerig_inference.features.tracker import EyeTracker
 
-__all__ = ["Ellipse", "Eye", "EyeTracker", "Hint", "detect_eye"]
+__all__ = ["Ellipse", "Eye", "EyeTracker", "detect_eye"]

@@ -148,6 +148,12 @@ def _jitter(misses: Floats) -> float:
 def _solve(system: Floats, pull: float, curve: Floats) -> bool:
     system[0, 0] += pull
     system[1, 1] += pull
+    return solve(system, curve) and bool(curve[0] ** 2 + curve[1] ** 2 < _FLATTEST**2)
+
+
+@kernel
+def solve(system: Floats, curve: Floats) -> bool:
+    """Five normal equations, given as an upper triangle and a right-hand side. False if they are singular."""
     for pivot in range(5):
         if system[pivot, pivot] < 1e-9:
             return False
@@ -161,7 +167,7 @@ def _solve(system: Floats, pull: float, curve: Floats) -> bool:
         for column in range(row + 1, 5):
             total -= system[row, column] * curve[column]
         curve[row] *= total
-    return bool(curve[0] ** 2 + curve[1] ** 2 < _FLATTEST**2)
+    return True
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from gazerig_inference.features.conic import Shape
 from gazerig_inference.features.glints import find_glints
+from gazerig_inference.features.guided import follow_outline
 from gazerig_inference.features.kernel import Floats, Image, frozen
 from gazerig_inference.features.outline import Evidence, darker_core, refine_outline, rough_outline
 from gazerig_inference.features.spots import dark_spots
@@ -20,6 +21,12 @@ Box = tuple[int, int, int, int]  #: x, y, width and height.
 # scale has already ruled out most brows and creases.
 _LEAST_WITH_GLINT, _LEAST_WITH_SCALE, _LEAST_ALONE = 0.04, 0.25, 0.55
 _SURE = 0.6
+_LEAST_FOLLOWED, _CLEAN_FOLLOWED = (
+    0.12,
+    0.4,
+)  # Of a followed outline: of all of it, and of what is not hidden.
+WINDOW_MM = 11.0  #: Either way from where a pupil is expected.
+_BOX_MM = (18.0, 12.0)
 _MARKED_CORE = 0.14
 _SPOTS, _MOST_TRIES = 9, 5
 _CELLS_ACROSS = 45  # Of a picture of one eye whose scale is not known.
@@ -45,11 +52,11 @@ class Eye:
     confidence: float = 0.0  #: That this is a pupil, from 0 to 1.
     visible: float = 0.0  #: The share of the outline that was seen.
     pupil_sd_px: float = math.inf  #: The centre's standard error, from the edge points' scatter.
+    pupil_level: float = 0.0
     iris_level: float = 0.0
     #: Rows of x, y, area and summed grey level, strongest first. Not every one is on the cornea.
     glints: Floats = field(default_factory=lambda: np.empty((0, 4)))
     edge: Floats = field(default_factory=lambda: np.empty((0, 2)))  #: The outline points that were fitted.
-    hint: int | None = None  #: Which of the caller's hints led here.
     track: int = 0  #: The same for as long as the tracker follows this eye.
 
 
@@ -81,9 +88,13 @@ def detect_eye(image: Image) -> Eye:
     return eye
 
 
-def detect_in_box(image: Image, box: Box, px_per_mm: float) -> Eye:
-    """The pupil whose middle is in a region of a frozen picture. The scale rules out impossible sizes."""
-    return _detect(image, box, _CELL_MM * px_per_mm, _PUPIL_RADIUS_MM[1] * px_per_mm, px_per_mm)
+def detect_near(image: Image, x: float, y: float, px_per_mm: float) -> Eye:
+    """The pupil within some 5 mm of a place in a frozen picture. The scale rules out impossible sizes."""
+    window = _box_around(image, x, y, WINDOW_MM * px_per_mm, WINDOW_MM * px_per_mm)
+    cell_px, largest_px = _CELL_MM * px_per_mm, _PUPIL_RADIUS_MM[1] * px_per_mm
+    eye = _detect(image, window, cell_px, largest_px, px_per_mm) if min(window[2:]) >= 8 else Eye(window)
+    eye.box = eye_box(image, *(eye.pupil or (x, y))[:2], px_per_mm)
+    return eye
 
 
 def _detect(image: Image, box: Box, cell_px: float, largest_px: float, px_per_mm: float | None) -> Eye:
@@ -104,13 +115,40 @@ def examine(image: Image, spots: Sequence[Sequence[float]], box: Box, px_per_mm:
     return _describe(image, best, box, px_per_mm) if best else Eye(box)
 
 
-def confirm(image: Image, expected: Ellipse, least_confidence: float, box: Box, px_per_mm: float) -> Eye:
+def confirm(image: Image, expected: Ellipse, least_confidence: float, px_per_mm: float) -> Eye | None:
     """A pupil within a few pixels of where it is expected, for a third of the cost of looking for it."""
     x, y, major, minor, angle_deg = expected
     outline = _outline(image, (x, y, major, minor, math.radians(angle_deg)))
-    if outline and outline.confidence >= least_confidence and _is_possible(outline, box, px_per_mm):
-        return _describe(image, outline, box, px_per_mm) if _is_clean(outline) else Eye(box)
-    return Eye(box)
+    box = eye_box(image, x, y, px_per_mm)
+    if not (outline and outline.confidence >= least_confidence and _is_possible(outline, box, px_per_mm)):
+        return None
+    eye = _describe(image, outline, box, px_per_mm)
+    return eye if eye.pupil and _is_clean(outline) else None
+
+
+def follow(
+    image: Image, expected: Shape, size_sd: float, reach_px: float, like: Eye, px_per_mm: float
+) -> Eye:
+    """A pupil of about a known size and shape, with the grey levels of one seen before."""
+    levels = like.pupil_level, like.iris_level
+    shape, evidence, edge = follow_outline(image, expected, size_sd, reach_px, levels)
+    _, _, visible, hidden, *_ = evidence
+    if visible < max(_LEAST_FOLLOWED, _CLEAN_FOLLOWED * (1 - hidden)):
+        return Eye(eye_box(image, *expected[:2], px_per_mm))
+    outline = _Outline(_ramp(visible, 0.0, 0.6), shape, evidence, (0.0, 0.0, 0.0, 0.0), edge)
+    return _describe(image, outline, eye_box(image, *shape[:2], px_per_mm), px_per_mm)
+
+
+def _box_around(image: Image, x: float, y: float, half_width_px: float, half_height_px: float) -> Box:
+    height, width = image.shape
+    left, top = min(max(int(x - half_width_px), 0), width), min(max(int(y - half_height_px), 0), height)
+    right, bottom = min(int(x + half_width_px), width), min(int(y + half_height_px), height)
+    return left, top, max(right - left, 0), max(bottom - top, 0)
+
+
+def eye_box(image: Image, x: float, y: float, px_per_mm: float) -> Box:
+    """A region that holds the eye with its lids and corners."""
+    return _box_around(image, x, y, _BOX_MM[0] * px_per_mm, _BOX_MM[1] * px_per_mm)
 
 
 def _outline(image: Image, rough: Shape) -> _Outline | None:
@@ -134,7 +172,7 @@ def _describe(image: Image, outline: _Outline, box: Box, px_per_mm: float | None
     glints = find_glints(image, outline.shape, dark, iris, _GLINT_REACH_MM * scale, ring_px)
     eye = Eye(box, Ellipse(x, y, major, minor, math.degrees(angle) % 180))
     eye.confidence, eye.visible, eye.pupil_sd_px, eye.iris_level = outline.confidence, visible, error, iris
-    eye.glints, eye.edge = glints, outline.edge
+    eye.glints, eye.edge, eye.pupil_level = glints, outline.edge, dark
     least = _LEAST_WITH_SCALE if px_per_mm else _LEAST_ALONE
     return eye if eye.confidence >= least or has_corneal_glint(eye, scale) else Eye(box)
 

@@ -71,7 +71,7 @@ def _measure(
     """The centroid in a window that follows it and fits the glint, so that neighbours stay out."""
     peak = float(image[y, x])
     around = ring_level(image, float(x), float(y), float(ring_px), 0.7)
-    if peak - around < least:
+    if peak - around < max(least, min(0.4 * around, 0.4 * (255 - around))):  # Skin has bright specks too.
         return 0.0, 0.0, 0.0, 0.0
     ground = max(around, iris)
     ground += 0.08 * (peak - ground)

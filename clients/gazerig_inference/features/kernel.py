@@ -1,6 +1,5 @@
 """How the per-pixel loops are compiled, and the two that they all use."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -12,6 +11,7 @@ Image = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 Levels = NDArray[np.float32]
 
+_RING_X, _RING_Y = (wave(np.pi * np.arange(16) / 8) for wave in (np.cos, np.sin))
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -64,7 +64,5 @@ def ring_level(image: Image, x: float, y: float, radius: float, share: float) ->
     """A quantile of the levels on a circle."""
     levels = np.empty(16)
     for i in range(16):
-        levels[i] = sample(
-            image, x + radius * math.cos(math.pi * i / 8), y + radius * math.sin(math.pi * i / 8)
-        )
+        levels[i] = sample(image, x + radius * _RING_X[i], y + radius * _RING_Y[i])
     return quantile(levels, share)

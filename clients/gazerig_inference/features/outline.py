@@ -59,7 +59,7 @@ def refine_outline(image: Image, shape: Shape) -> tuple[Shape, Evidence, Floats]
         # Once the edge's width is known, a sharp one gets shorter profiles, which pass closer to glints.
         step_px = max(min(size / 11, width / 3.5) if turn else size / 11, 0.6)
         count = min(max(int(2 * math.pi * size / step_px), 48), _MOST_PROFILES) if turn else 40
-        found, hidden, dark, iris, width = _cross_edge(image, shape, step_px, count, points)
+        found, hidden, dark, iris, width = cross_edge(image, shape, step_px, count, (0.0, 0.0), points)
         x, y, _, minor, _ = shape
         shape, scatter, error = fit_ellipse(points[:found], x, y, size, 0.9 * step_px, weights[:found])
         if turn and math.hypot(shape[0] - x, shape[1] - y) + abs(shape[3] - minor) < 0.5 * step_px:
@@ -101,10 +101,13 @@ def _cast_rays(image: Image, x: float, y: float, radius: float, points: Floats) 
 
 
 @kernel
-def _cross_edge(
-    image: Image, shape: Shape, step_px: float, count: int, points: Floats
+def cross_edge(
+    image: Image, shape: Shape, step_px: float, count: int, known: tuple[float, float], points: Floats
 ) -> tuple[int, int, float, float, float]:
-    """Edge points found, profiles hidden, the levels of pupil and iris, and the edge's width."""
+    """Edge points found, profiles hidden, the levels of pupil and iris, and the edge's width.
+
+    `known` are those levels as they were, or zeros.
+    """
     lines = _normals(shape, step_px, count)
     profiles, slopes = np.empty((count, 2 * _REACH + 1)), np.zeros(2 * _REACH + 1)
     inner, outer = np.empty(count), np.empty(count)
@@ -115,7 +118,7 @@ def _cross_edge(
             )
         inner[k] = (profiles[k, 1] + profiles[k, 2]) / 2
         outer[k] = (profiles[k, 2 * _REACH - 1] + profiles[k, 2 * _REACH - 2]) / 2
-    dark, iris, spread = _levels(inner, outer)
+    dark, iris, spread = _levels(inner, outer, known)
     rise = max(iris - dark, 1.0)
     bright = iris + min(0.3 * rise + 6 * spread, 0.9 * rise)
     found, hidden, steepness = 0, 0, 0.0
@@ -150,16 +153,22 @@ def _cross_edge(
 
 
 @kernel
-def _levels(inner: Floats, outer: Floats) -> tuple[float, float, float]:
+def _levels(inner: Floats, outer: Floats, known: tuple[float, float]) -> tuple[float, float, float]:
     """Of pupil and iris, and the iris's spread, from the profiles that start in the dark."""
-    cut = (quantile(inner, 0.15) + quantile(outer, 0.25)) / 2
+    cut, darkest, brightest = (
+        (known[0] + known[1]) / 2,
+        (known[0] + known[1]) / 2,
+        1.7 * known[1] - 0.7 * known[0],
+    )
+    if not cut:
+        cut, brightest = (quantile(inner, 0.15) + quantile(outer, 0.25)) / 2, 255.0
     starts, ends, count = np.empty(len(inner)), np.empty(len(inner)), 0
     for k in range(len(inner)):
-        if inner[k] <= cut:
+        if inner[k] <= cut and darkest <= outer[k] <= brightest:
             starts[count], ends[count] = inner[k], outer[k]
             count += 1
     if count < 3:
-        return cut, cut, 0.0
+        return known[0] or cut, known[1] or cut, 0.0
     dark, iris = quantile(starts[:count], 0.4), quantile(ends[:count], 0.4)
     for k in range(count):
         ends[k] = abs(ends[k] - iris)

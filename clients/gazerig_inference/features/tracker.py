@@ -10,26 +10,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from gazerig_inference.features.detector import (
-    Box,
+    WINDOW_MM,
     Ellipse,
     Eye,
     confirm,
     detect_eye,
-    detect_in_box,
+    detect_near,
     examine,
+    eye_box,
     has_corneal_glint,
 )
 from gazerig_inference.features.kernel import Image, frozen, ring_level
 from gazerig_inference.features.spots import dark_spots
 
-_WINDOW_MM = 11.0  # Either way from where a pupil is expected.
-_HINT_MM = 7.0
-_BOX_MM = (18.0, 12.0)  # Half of a region that holds the eye with its lids and corners.
 _SEARCH_CELL_MM, _SEARCH_RADIUS_MM, _SEARCH_SPOTS, _SEARCH_PLACES = 1.0, 5.5, 30, 7
 _SEARCH_EVERY, _AUDIT_EVERY = 3, 45  # Frames between searches: while an eye is missing, and otherwise.
 _MOST_CONFIRMED = 10  # Then the region is searched afresh, so that a wrong fit cannot feed itself.
@@ -40,13 +37,6 @@ _STEEPEST_DEG = 45.0
 _SAME_PLACE_MM = 25.0
 _RIVAL_SHARE = 0.72  # Of the subject's nearness, below which eyes elsewhere are someone else's.
 _FORGETTING = 0.998  # Of that nearness, each frame in which the subject is not seen.
-
-
-class Hint(NamedTuple):
-    """Where an eye is expected in the frame, to about 5 mm."""
-
-    x: float
-    y: float
 
 
 @dataclass(slots=True, eq=False)
@@ -93,44 +83,25 @@ class EyeTracker:
         detect_eye(image)
         ring_level(frozen(image), 20.0, 20.0, 10.0, 0.5)
 
-    def track(self, frame: Image, hints: Sequence[Hint] = (), search: bool = True) -> list[Eye]:
-        """The subject's eyes, left to right in the picture. With hints, only those places are examined."""
+    def track(self, frame: Image) -> list[Eye]:
+        """The subject's eyes, left to right in the picture."""
         image = frozen(frame)
         self._since_search += 1
-        places: Sequence[Hint | None] = hints or [None] * len(self._tracks)
-        if hints:
-            self._tracks = self._tracks_at(hints)
-        eyes = [self._follow(image, track, hint) for track, hint in zip(self._tracks, places, strict=True)]
-        for index, eye in enumerate(eyes if hints else ()):
-            eye.hint = index
-        eyes = self._drop_stale(eyes, image)
+        eyes = self._drop_stale([self._follow(image, track) for track in self._tracks], image)
         open_eyes = sum(eye.pupil is not None for eye in eyes)
         self._nearness *= 1.0 if open_eyes else _FORGETTING
-        if search and not hints and self._since_search >= (_AUDIT_EVERY if open_eyes > 1 else _SEARCH_EVERY):
+        if self._since_search >= (_AUDIT_EVERY if open_eyes > 1 else _SEARCH_EVERY):
             self._since_search = 0
             eyes = self._search(image, eyes)
         return sorted(eyes, key=lambda eye: eye.box[0] + eye.box[2] / 2)
 
-    def _tracks_at(self, hints: Sequence[Hint]) -> list[_Track]:
-        tracks: list[_Track] = []
-        for hint in hints:
-            near = (
-                t for t in self._tracks if t.distance(hint) < _HINT_MM * self._px_per_mm and t not in tracks
-            )
-            tracks.append(next(near, None) or _Track(next(self._numbers), *hint))
-        return tracks
-
-    def _follow(self, image: Image, track: _Track, hint: Hint | None) -> Eye:
-        window = self._box(image, *(hint or (track.x + track.dx, track.y + track.dy)), _WINDOW_MM, _WINDOW_MM)
-        eye = Eye(window)
+    def _follow(self, image: Image, track: _Track) -> Eye:
+        x, y, eye = track.x + track.dx, track.y + track.dy, None
         if track.last and track.last.pupil and track.confirmed < _MOST_CONFIRMED:
-            expected = track.last.pupil._replace(
-                x=track.last.pupil.x + track.dx, y=track.last.pupil.y + track.dy
-            )
-            eye = confirm(image, expected, 0.7 * track.last.confidence, window, self._px_per_mm)
-        track.confirmed = track.confirmed + 1 if eye.pupil else 0
-        if not eye.pupil and min(window[2:]) >= 8:
-            eye = detect_in_box(image, window, self._px_per_mm)
+            expected = track.last.pupil._replace(x=x, y=y)
+            eye = confirm(image, expected, 0.7 * track.last.confidence, self._px_per_mm)
+        track.confirmed = track.confirmed + 1 if eye else 0
+        eye = eye or detect_near(image, x, y, self._px_per_mm)
         if eye.pupil:
             step = (eye.pupil.x - track.x, eye.pupil.y - track.y)
             # The head keeps moving, but a saccade does not.
@@ -139,17 +110,16 @@ class EyeTracker:
             track.x, track.y, track.missed = eye.pupil.x, eye.pupil.y, 0
         else:
             track.dx, track.dy, track.missed = 0.0, 0.0, track.missed + 1
-            track.x, track.y = hint or (track.x, track.y)
         track.last = eye
-        eye.box, eye.track = self._box(image, track.x, track.y, *_BOX_MM), track.number
+        eye.box, eye.track = eye_box(image, track.x, track.y, self._px_per_mm), track.number
         return eye
 
     def _drop_stale(self, eyes: list[Eye], image: Image) -> list[Eye]:
         """Those long unseen, those off the frame, and the second of two that ran onto the same eye."""
         kept: list[tuple[_Track, Eye]] = []
         for track, eye in sorted(zip(self._tracks, eyes, strict=True), key=lambda pair: pair[0].missed):
-            twin = any(t.distance((track.x, track.y)) < _WINDOW_MM * self._px_per_mm for t, _ in kept)
-            if (track.missed <= _HOLD_FRAMES or eye.hint is not None) and min(eye.box[2:]) > 0 and not twin:
+            twin = any(t.distance((track.x, track.y)) < WINDOW_MM * self._px_per_mm for t, _ in kept)
+            if track.missed <= _HOLD_FRAMES and min(eye.box[2:]) > 0 and not twin:
                 kept.append((track, eye))
         self._tracks = [track for track, _ in kept]
         return [eye for _, eye in kept]
@@ -178,7 +148,7 @@ class EyeTracker:
         found: list[Eye] = []
         tries = 0
         for spot in spots:
-            if tries < _SEARCH_PLACES and all(math.dist(spot[:2], at) > _WINDOW_MM * scale for at in taken):
+            if tries < _SEARCH_PLACES and all(math.dist(spot[:2], at) > WINDOW_MM * scale for at in taken):
                 tries += 1
                 eye = examine(image, [spot], frame, scale)
                 if eye.pupil:
@@ -229,22 +199,12 @@ class EyeTracker:
                 eye.track = (
                     idle.pop(0).number if idle and len(tracks) + len(idle) > 1 else next(self._numbers)
                 )
-                eye.box = self._box(image, pupil.x, pupil.y, *_BOX_MM)
+                eye.box = eye_box(image, pupil.x, pupil.y, self._px_per_mm)
                 tracks.append(_Track(eye.track, pupil.x, pupil.y))
         tracks += [track for track in idle if track.missed][: 2 - len(tracks)]
         by_number = {eye.track: eye for eye in (*followed, *eyes)}
         self._tracks = tracks
         return [by_number[track.number] for track in tracks]
-
-    def _box(self, image: Image, x: float, y: float, half_width_mm: float, half_height_mm: float) -> Box:
-        half_width, half_height = (
-            round(half_width_mm * self._px_per_mm),
-            round(half_height_mm * self._px_per_mm),
-        )
-        height, width = image.shape
-        left, top = min(max(round(x) - half_width, 0), width), min(max(round(y) - half_height, 0), height)
-        right, bottom = min(round(x) + half_width, width), min(round(y) + half_height, height)
-        return left, top, max(right - left, 0), max(bottom - top, 0)
 
 
 def _completed(face: tuple[_Seen, ...], pairs: Sequence[tuple[_Seen, _Seen]]) -> tuple[_Seen, ...]:

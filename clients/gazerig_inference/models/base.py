@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+from gazerig_inference.examiner import Glimpse
 from gazerig_inference.eyemodel.sighting import Sighting
-from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.screens import Ray, Screens
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.gaze import ScreenPoint

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gazerig_inference.acquaintance import Acquaintance
+from gazerig_inference.examiner import Glimpse
 from gazerig_inference.eyemodel import anatomy as an
 from gazerig_inference.eyemodel.personal import Fixation, fit_person, weigh
 from gazerig_inference.eyemodel.sighting import Sighting
-from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray, Screens
 from gazerig_protocol.errors import Refused, RigFileError

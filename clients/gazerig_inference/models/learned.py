@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gazerig_inference.examiner import Glimpse
 from gazerig_inference.eyemodel.sighting import Sighting
-from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.network.inputs import Reader
 from gazerig_inference.network.runtime import Network

@@ -13,10 +13,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from gazerig_inference.eyemodel.anatomy import SIDES, average_eyes
+from gazerig_inference.acquaintance import Acquaintance
+from gazerig_inference.examiner import Glimpse
+from gazerig_inference.eyemodel.anatomy import SIDES
 from gazerig_inference.eyemodel.forward import PUPIL
 from gazerig_inference.eyemodel.sighting import Sighting
-from gazerig_inference.follower import Eyes, Follower, Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.screens import Ray, bearing, direction_of
 from gazerig_inference.spotter import Spotter
@@ -40,30 +42,19 @@ class PolynomialModel(Model):
 
     def __init__(self, rig: Rig, eyes: Eyes) -> None:
         super().__init__(rig, eyes)
-        # Cameras that were never measured cannot tell each other where to look.
-        self._followers = [Follower(rig, [camera], eyes) for camera in rig.cameras]
+        self._person = Acquaintance(rig, eyes)
         self._spotters = [Spotter(camera) for camera in rig.cameras]
-        self._traits = average_eyes()
         self._seat_mm = np.array(rig.subject_mm)
-        self._mappings: dict[
-            str, Matrix
-        ] = {}  # Each term's azimuth, elevation and covariance with the others.
+        self._mappings: dict[str, Matrix] = {}  # Each term's azimuth, elevation and covariance with the rest.
 
     def observe(self, header: Bundle, frames: Mapping[str, Image]) -> list[Glimpse]:
-        by_camera = [follower.follow(header, frames, self._traits) for follower in self._followers]
-        merged = []
-        for glimpses in zip(*by_camera, strict=True):
-            sightings = [one for glimpse in glimpses for one in glimpse.sightings]
-            reason = None if sightings else max(glimpses, key=lambda glimpse: len(glimpse.views)).reason
-            merged.append(
-                Glimpse(reason, sightings, [view for glimpse in glimpses for view in glimpse.views])
-            )
-        if not any(glimpse.views for glimpse in merged):
+        glimpses = self._person.observe(header, frames)
+        if not any(glimpse.views for glimpse in glimpses):
             for spotter in (spotter for spotter in self._spotters if spotter.camera in frames):
-                for glimpse, view in zip(merged, spotter.spot(frames[spotter.camera]), strict=False):
+                for glimpse, view in zip(glimpses, spotter.spot(frames[spotter.camera]), strict=False):
                     glimpse.views.append(view)
                     glimpse.reason = "no_glints" if view.pupil_px else glimpse.reason
-        return merged
+        return glimpses
 
     def ray(self, side: int, sightings: Sequence[Sighting], *, stale: bool = False) -> Ray | None:
         outputs = [
@@ -106,7 +97,9 @@ class PolynomialModel(Model):
 
 def _features(side: int, sightings: Sequence[Sighting]) -> Iterator[tuple[str, Vector]]:
     for sighting in sightings:
-        glints = sorted((sighting.channels[int(mark[1])], mark[2:4]) for mark in sighting.glints)
+        glints = sorted(
+            (sighting.channels[int(mark[1])], mark[2:4]) for mark in sighting.glints if mark[0] == 0
+        )
         for (one, first), (other, second) in itertools.combinations(glints, 2):
             key = f"{sighting.cameras[0]}/{SIDES[side]}/{one}/{other}"
             yield key, terms(sighting.views[0, PUPIL : PUPIL + 2], first, second)

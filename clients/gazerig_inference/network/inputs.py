@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazerig_inference.acquaintance import Acquaintance
+from gazerig_inference.examiner import Glimpse
 from gazerig_inference.eyemodel import forward as fw
 from gazerig_inference.eyemodel import matching
 from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint
-from gazerig_inference.follower import Eyes, Glimpse
+from gazerig_inference.follower import Eyes
 from gazerig_inference.network import haar
 from gazerig_inference.network.choices import Finder, Threshold
 from gazerig_inference.network.heading import Heading

@@ -17,13 +17,13 @@ _BRIGHTER = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
 
 
 def draw_sheets(dataset: Dataset, progress: Progress) -> None:
-    """A sample of each fate on `contact-sheet.jpg`, and every capture under `sheets`."""
+    """A sample of each fate on `contact-sheet.png`, and every capture under `sheets`."""
     sample: list[int | None] = []
     for reason in sorted(set(dataset.reasons.tolist())):
         numbers = np.flatnonzero(dataset.reasons == reason)
         chosen = numbers[np.unique(np.linspace(0, len(numbers) - 1, _SAMPLE_ROWS * _COLUMNS).astype(int))]
         sample += [*chosen.tolist(), *[None] * (-len(chosen) % _COLUMNS)]
-    _draw(dataset, sample, dataset.folder / "contact-sheet.jpg")
+    _draw(dataset, sample, dataset.folder / "contact-sheet.png")
     (dataset.folder / "sheets").mkdir()
     everything = range(len(dataset.rows))
     firsts = everything[:: _COLUMNS * _ROWS]
@@ -54,4 +54,4 @@ def _draw(dataset: Dataset, numbers: Sequence[int | None], path: Path) -> None:
                 1,
                 cv2.LINE_AA,
             )
-    cv2.imencode(".jpg", sheet)[1].tofile(path)
+    cv2.imencode(path.suffix, sheet)[1].tofile(path)
