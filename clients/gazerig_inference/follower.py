@@ -62,8 +62,9 @@ class Follower:
         in_hand = subject.held or (subject.known and search.nearby(order[:2], exposure))
         glimpses = self._look(ranked if subject.fresh else self._rank(frames), exposure) if in_hand else []
         eyes, audit = _eyes_of(glimpses), abs(subject.now_s - self._audited_s) > _AUDIT_EVERY_S
-        if len(eyes) == 1 < len(self._sides) and (audit or not subject.fresh):
-            ((side, eye),) = eyes.items()
+        # Until one camera shows both eyes, the one may be taken for the other.
+        if eyes and (audit or not subject.fresh) and len(self._sides) == 2 and not _seen_together(eyes):
+            side, eye = min(eyes.items(), key=lambda pair: pair[1].sd_rad)
             own = [viewpoint for viewpoint in order if viewpoint.name == eye.cameras[0]]
             moved = (audit and search.everywhere(own, exposure, pair_only=True)) or search.rename(
                 side, eye, order if self._measured else own, exposure
@@ -197,6 +198,10 @@ def warm_up() -> None:
     subject.relocate(0, last)
     subject.skull.advance(subject.head.axes, subject.head.axes, 0.01, imu=True)
     Examiner(subject).follow(0, [viewpoint], Exposure({"any": frame}, (), np.zeros((0, 3)), average_eyes()))
+
+
+def _seen_together(eyes: Mapping[int, Sighting]) -> bool:
+    return len(eyes) == 2 and not set(eyes[0].cameras).isdisjoint(eyes[1].cameras)
 
 
 def _eyes_of(glimpses: list[Glimpse]) -> dict[int, Sighting]:
