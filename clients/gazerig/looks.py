@@ -54,7 +54,7 @@ def train_classifier(
 def _looks(recording: Recording, camera: str) -> Iterator[tuple[ScreenPoint, Image]]:
     stimuli = list(recording.messages(Stimulus))
     for marker in recording.messages(Marker):
-        shown = [stimulus for stimulus in stimuli if stimulus.t_ns <= marker.t_ns][-1:]
+        shown = [stimulus for stimulus in stimuli if stimulus.t_ns < marker.t_ns][-1:]
         if marker.capture and shown and shown[0].phase == LOOKS_PHASE and shown[0].target:
             frames = recording.bundle(t_ns=marker.t_ns).frames
             if camera in frames and recording.manifest.frames != "eyes":

@@ -3,8 +3,11 @@
 import os
 import shutil
 import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,9 +19,11 @@ from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.messages.stimulus import Abort, Identify, Pause, RunTargets, ShowCursor, Stimulus
-from gazerig_protocol.rigfile import dump_rig
+from gazerig_protocol.rigfile import dump_rig, load_rig
+from gazerig_stimulus.display import open_display
 from gazerig_stimulus.outputs import bind, parse_outputs
 from gazerig_stimulus.script import StimulusError
+from infants.nursery import Nursery
 from support.recordings import bundle, fake_daemon, gaze, small_rig
 from support.rigs import eventually
 
@@ -180,3 +185,38 @@ def test_no_display_is_an_error_unless_asked_for(runtime, rig, desktop):
                 "Captured 0 presses.\n",
                 0,
             )
+
+
+def test_a_grating_reaches_the_screen_code_for_code(rig, desktop):
+    easel = Nursery(rig).easel("patch")
+    view = easel.grating(easel.plan.sites[4], 5.04)
+    (x, y, size, _), figure = view.artwork.box_px, view.artwork.figure
+    with mock.patch.dict(os.environ, desktop), open_display(rig.screens, "screens") as display:
+        for elapsed_s in 0, 0.15, 1:
+            wanted = np.zeros((360, 1920, 1), np.uint8)  # The screens that are not used are black.
+            wanted[:, :640] = view.artwork.backgrounds["middle"]
+            wanted[y : y + size, x : x + size, 0] = figure.pixels(figure.frame_at(elapsed_s))
+
+            def is_shown(elapsed_s=elapsed_s, wanted=wanted):
+                display.read_keys()
+                display.present(view, elapsed_s=elapsed_s)
+                return (np.asarray(ImageGrab.grab(xdisplay=desktop["DISPLAY"])) == wanted).all()
+
+            eventually(is_shown)
+
+
+def test_a_photometer_is_asked_for_each_grey_that_the_screen_shows(runtime, rig, desktop, tmp_path):
+    (path := tmp_path / "rig.yaml").write_text(dump_rig(rig))
+    command = [Path(sys.executable).with_name("gazerig"), "acuity", "gamma", "right", "--config", path]
+    with subprocess.Popen(command, env=os.environ | desktop, stdin=subprocess.PIPE, text=True) as process:
+        try:
+            for code in range(0, 256, 15):
+                eventually(
+                    lambda code=code: (
+                        ImageGrab.grab(xdisplay=desktop["DISPLAY"]).getpixel((700, 9))[0] == code
+                    )
+                )
+                print("oops", f"{code},5", sep="\n", file=process.stdin, flush=True)
+        finally:
+            process.stdin.close()
+    assert load_rig(path).screen("right").luminance == tuple((code, code + 0.5) for code in range(0, 256, 15))

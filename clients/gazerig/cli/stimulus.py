@@ -11,6 +11,7 @@ import typer
 
 from gazerig.cli.gaze import Eyes, describe
 from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Json, load_config
+from gazerig.cli.recordings import Frames
 from gazerig_protocol.errors import GazerigError, NoAnswer
 from gazerig_protocol.messages.acuity import MAX_AGE_MONTHS, MAX_WEEKS_EARLY
 
@@ -154,6 +155,9 @@ def acuity(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Chooses the gratings' places.")] = None,
     record: Annotated[bool, typer.Option(help="Have the recorder service record it.")] = True,
+    frames: Annotated[
+        Frames, typer.Option(case_sensitive=False, help="Which pictures to keep.")
+    ] = Frames.captures,
     window: Window = False,
     offscreen: Offscreen = False,
     as_json: Json = False,
@@ -168,7 +172,9 @@ def acuity(
         file=sys.stderr,
     )
     done = run_on_screens(
-        RunAcuity(age, weeks_early, eye.value, procedure.value, seconds, seed, record), window, offscreen
+        RunAcuity(age, weeks_early, eye.value, procedure.value, seconds, seed, record, frames.value),
+        window,
+        offscreen,
     )
     page = [f"For a page to print: gazerig acuity report {shlex.join(done.recordings)}"] * bool(
         done.recordings

@@ -18,6 +18,7 @@ _GLARE_LEVEL = 240  # No iris is this bright, so the edge is that of a reflectio
 _FLATTEST = 0.75  # Of the conic's two shape terms: a minor axis 0.38 of the major.
 _LEAST_SUPPORT = 0.3  # The share of all rays that must end on the ellipse.
 _GUESSES = 3
+_PUPIL_IN_IRIS, _DARKER = 0.45, 1.3  # With no scale to go by, a blob with a darker core is an iris.
 _SAMPLES = np.random.default_rng(0).random((48, 5))  # RANSAC's draws: a picture always gives one answer.
 
 
@@ -26,10 +27,17 @@ def find_pupil(image: Image) -> Ellipse | None:
     image, (height, width) = frozen(image), image.shape
     cell_px = max(round(min(height, width) / 45), 1)
     for x, y, radius, _ in dark_spots(image, 0, 0, width, height, cell_px, min(height, width) / 3, _GUESSES):
-        px_per_mm = radius / _PUPIL_MM
-        if pupil := pupil_near(image, complex(x, y), radius / 2, find_spots(image, px_per_mm)[:2], px_per_mm):
-            return pupil
+        if pupil := _guessing(image, x, y, radius):
+            core = _guessing(image, pupil.x, pupil.y, pupil.b * _PUPIL_IN_IRIS)
+            inside = ring_level(image, core.x, core.y, 0.5 * core.b, 0.5) if core else math.inf
+            is_iris = _DARKER * inside + 1 < ring_level(image, pupil.x, pupil.y, 0.75 * pupil.b, 0.5)
+            return core if is_iris else pupil
     return None
+
+
+def _guessing(image: Image, x: float, y: float, radius_px: float) -> Ellipse | None:
+    px_per_mm = radius_px / _PUPIL_MM
+    return pupil_near(image, complex(x, y), radius_px / 2, find_spots(image, px_per_mm)[:2], px_per_mm)
 
 
 def pupil_near(

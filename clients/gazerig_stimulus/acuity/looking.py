@@ -11,7 +11,8 @@ LARGEST_OFFSET_DEG = 11.0  #: One eye's kappa, with room to spare.
 _STEADY_S, _STEADY_DEG = 0.2, 1.8
 _AGREEING, _AGREE_DEG, _REMEMBERED = 3, 2.5, 12
 _LONGEST_GAP_S = 0.35  # A blink. A look could hide in a longer one.
-_ASTRAY_DEG = 30.0  # From every place, when the child has turned to something else.
+# From straight ahead. A look at another screen must not void a trial, or only misses would be voided.
+_ASTRAY_DEG = 45.0
 
 
 class Offset:
@@ -85,11 +86,9 @@ class Judge:
         step_s, self._latest_s = t_s - self._latest_s, t_s
         if t_s - self._tracked_s > _LONGEST_GAP_S:
             return True
-        if gaze is None:
+        if gaze is None or abs(gaze) > _ASTRAY_DEG:
             return False
-        distances = [abs(gaze - place) for place in self._places]
-        if (nearest := min(distances)) > _ASTRAY_DEG:
-            return False
+        nearest = min(distances := [abs(gaze - place) for place in self._places])
         self._tracked_s, self._left_s, self.eye_mm = t_s, self._left_s - step_s, self.eye_mm or eye_mm
         if nearest < self._zone_deg and t_s > self._from_s:
             place, dwells_s = distances.index(nearest), self._dwells_s

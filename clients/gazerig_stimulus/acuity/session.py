@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gazerig_dataset.acuity.wording import describe
-from gazerig_protocol.errors import NoAnswer, Refused
+from gazerig_protocol.errors import GazerigError, NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import Describe
 from gazerig_protocol.messages.acuity import (
     Acuity,
@@ -85,6 +85,7 @@ class Session:
     def __init__(self, easel: Easel, heading: Acuity, longest_s: float, seed: int | None) -> None:
         """`heading` is the test with no trials yet."""
         self._easel, self._plan, self._heading, self._longest_s = easel, easel.plan, heading, longest_s
+        self.outcome: Acuity | None = None
         self._chance = random.Random(seed)
         self._belief, self._offset = Belief(heading.child, heading.procedure), Offset()
         self._trials: list[Trial] = []
@@ -103,7 +104,7 @@ class Session:
                     site = self._elsewhere(site)
         except Aborted:
             ending = "stopped"
-        acuity = self._report(ending)
+        self.outcome = acuity = self._report(ending)
         with suppress(Aborted):
             yield Publish(acuity)
         return acuity
@@ -227,16 +228,30 @@ def run_acuity(rig: Rig, order: RunAcuity, *, true_pixels: bool) -> Script[Acuit
         if refusal:
             return AcuityDone(heading, (), heading.score.summary)
         longest_s = order.seconds or LONGEST_S[plan.procedure]
-        script = Session(Easel(plan), heading, longest_s, order.seed).run()
-        recording = StartRecording(task="acuity", frames=order.frames, expected_s=longest_s)
-        acuity, folders = (
-            (yield from recorded(script, recording)) if order.record else ((yield from script), ())
+        session = Session(Easel(plan), heading, longest_s, order.seed)
+        if not order.record:
+            acuity = yield from session.run()
+            return AcuityDone(acuity, (), describe(acuity))
+        return (
+            yield from _recorded(
+                session, StartRecording(task="acuity", frames=order.frames, expected_s=longest_s)
+            )
         )
-        return AcuityDone(acuity, folders, describe(acuity))
     finally:
         if before.eyes != child.eye:
             with suppress(NoAnswer, Refused, Aborted):
                 yield from ask(UseEyes(before.eyes))
+
+
+def _recorded(session: Session, order: StartRecording) -> Script[AcuityDone]:
+    """A child's patience is not to be had twice, so a failed recording does not take the result with it."""
+    try:
+        acuity, folders = yield from recorded(session.run(), order)
+    except GazerigError as error:
+        if not session.outcome:
+            raise
+        return AcuityDone(session.outcome, (), f"{describe(session.outcome)} Check its recording: {error}")
+    return AcuityDone(acuity, folders, describe(acuity))
 
 
 def choose_layout(rig: Rig, procedure: str, model: str) -> Layout:

@@ -123,7 +123,7 @@ class RunAcuity(StimulusCommand[AcuityDone], frozen=True, tag="run_acuity"):
     seconds: Annotated[float, Meta(ge=5, le=900)] | None = None  #: At most. By default 180, or 240 for sides.
     seed: int | None = None
     record: bool = True
-    frames: FrameMode = "eyes"
+    frames: FrameMode = "captures"  #: Gaze is enough to score it again, and shows no face.
 
 
 class CollectLooks(StimulusCommand[LooksCollected], frozen=True, tag="collect_looks"):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gazerig_inference.preferential import mixture
 from gazerig_inference.preferential.classifier import ANSWERS, Example, reader_for
 from gazerig_inference.preferential.finder import shipped_finder
-from gazerig_protocol.fields import bearing, fields
+from gazerig_protocol.fields import bearing, bearing_of, fields
 from gazerig_protocol.messages.gaze import ScreenPoint
 from inference.sitting import Sitting
 
@@ -21,6 +22,7 @@ class Look(NamedTuple):
     target: ScreenPoint
     side: str | None  # None for a look away.
     readings: dict  # By kind of features.
+    between: bool  # A look away that fell between the fields.
 
 
 def outside_deg(rig, eye_mm, point):
@@ -38,6 +40,10 @@ def outside_deg(rig, eye_mm, point):
         )
         gaps.append(math.hypot(across, up))
     return min(gaps)
+
+
+def apart_deg(rig, one, other):
+    return abs(bearing_of(rig, one) - bearing_of(rig, other))
 
 
 def near_field(rig, rng, side, reach):
@@ -72,7 +78,9 @@ def film(rig, person, seed, per_side, away=0, features=("paper",), times_s=None,
             readings[kind] = reader.read(sitting.frames[reader.optics.camera.name])
             if times_s is not None:
                 times_s[kind].append(time.process_time() - start_s)
-        looks.append(Look(person, target, side, readings))
+        left, right = (bearing_of(rig, field.centre).real for field in fields(rig))
+        between = not side and left / 2 < bearing_of(rig, target).real < right / 2
+        looks.append(Look(person, target, side, readings, between))
     return looks
 
 
@@ -93,3 +101,29 @@ def figures(classifier, looks, kind="paper", rejection=None):
         "dropped_share": float(np.mean([said == "neither" for side, said in answers if side])),
         "away_accepted": float(np.mean([said != "neither" for side, said in answers if not side])),
     }
+
+
+def overlapping_classes(rng, people):
+    """Features of two fields so near that kappa mixes them, with a detector's occasional blunder."""
+    person, sides, eyes = (grid.ravel() for grid in np.meshgrid(range(people), (0, 1), [-1, 1] * 10))
+    own = rng.normal((0, 0, 5.4), 1.5, (people, 3))[person]
+    degrees = rng.uniform(-3, 3, (2, len(sides))) + own[:, :2].T + rng.standard_t(2, (2, len(sides)))
+    x, y = 0.03 * np.clip(
+        degrees + np.array([6 * (2 * sides - 1) + eyes * own[:, 2], 0 * sides + 10]), -40, 40
+    )
+    features = np.column_stack([x, y, x * y, x * x, y * y])
+    return (features - features.mean(0)) / features.std(0), sides, person
+
+
+def errors_before_and_after_mce(seed, trainings):
+    """The mean error on 300 new people, of models trained on ten."""
+    rng, errors = np.random.default_rng(seed), []
+    for _ in range(trainings):
+        features, sides, people = overlapping_classes(rng, 310)
+        ten = people < 10
+        models = (
+            mixture.fit_by_em(features[ten], sides[ten]),
+            mixture.fit(features[ten], sides[ten], people[ten]),
+        )
+        errors.append([np.mean(m.log_likelihoods(features[~ten]).argmax(1) != sides[~ten]) for m in models])
+    return np.mean(errors, 0).tolist()

@@ -126,7 +126,7 @@ class Visit:
 
     def __init__(self, nursery, infant, errors=PERFECT, seed=0):
         self.mind, self.errors = Mind(infant, nursery.rig, nursery.panels, seed), errors
-        self.t_s, self.views, self.published, self.on_view = 0.0, [], [], lambda view: None
+        self.t_s, self.views, self.published = 0.0, [], []
         chance = random.Random(f"visit {infant.seed} {seed}")
         self._sway = [
             (seat, chance.uniform(0.3, 0.5), chance.uniform(0, math.tau)) for seat in nursery.rig.subject_mm
@@ -143,14 +143,15 @@ class Visit:
             except StopIteration as end:
                 return end.value
             try:
-                resume = script.send
-                answer = self._watch(step) if isinstance(step, Watch) else self.published.append(step.message)
+                resume, answer = script.send, self.perform(step)
             except GazerigError as error:
                 resume, answer = script.throw, error
 
+    def perform(self, step):
+        return self._watch(step) if isinstance(step, Watch) else self.published.append(step.message)
+
     def _watch(self, step):
         self.views.append(step.view)
-        self.on_view(step.view)
         mind, onset_s, watcher = self.mind, self.t_s, step.watcher
         x, y, z = (seat + FIDGET_MM * math.sin(speed * onset_s + phase) for seat, speed, phase in self._sway)
         self._catch_up(onset_s)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acuity.nursery import Nursery, cohort_infant
 from gazerig_protocol.messages.acuity import Score
 from gazerig_sim.infant.child import LIGHT_ONLY_CPD
+from infants.nursery import Nursery, cohort_infant
 
 ROOMS = 8  # Each has screens of its own, and its own photometer's errors.
 
