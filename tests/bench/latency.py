@@ -20,7 +20,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import gazerig
 from gazerig_protocol.messages.acquisition import Bundle
-from gazerig_protocol.messages.gaze import Gaze
 from gazerig_protocol.messages.truth import Truth
 from support.full_load import RATE_HZ, SKIPPED, cpu_s, full_load
 
@@ -33,7 +32,7 @@ SETTLE_S = 4
 def take_every_sample(pipe, end_ns):
     samples = {}
     with gazerig.connect() as rig:
-        for gaze in rig.messages(Gaze):
+        for gaze in rig.samples():
             samples[gaze.pulse] = time.monotonic_ns(), gaze.sent_ns, gaze.reason
             if gaze.t_ns > end_ns:
                 break

@@ -3,8 +3,8 @@
 The rig runs at full size on looped frames. A script takes every gaze sample and sends markers, the screens
 show targets, the console is asked for previews, and a recording of the eyes is made, verified and deleted
 every minute, which also bounds the disk that this needs. Memory is each process's own, with its children's
-and without the shared rings. Growth compares the run's third quarter with its last, as the first half warms
-caches. Exits 1 if a process ends, a recording is damaged, or a pulse gets no sample at all.
+and without the shared rings. Growth compares the run's third quarter with its last, since inference takes
+five minutes to fill its history. Exits 1 if a process ends, a recording is damaged, or a sample is missing.
 """
 
 import argparse
@@ -26,7 +26,6 @@ import gazerig
 from gazerig_dataset.verify import OUR_STAGES, verify
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import Refused
-from gazerig_protocol.messages.gaze import Gaze
 from gazerig_protocol.messages.stimulus import Abort, RunTargets
 from support.full_load import RATE_HZ, SKIPPED, cpu_s, full_load
 
@@ -37,7 +36,7 @@ TAKE_S = 60
 def follow_the_gaze(pipe):
     tally, last = Counter(), None
     with gazerig.connect() as rig:
-        for gaze in rig.messages(Gaze):
+        for gaze in rig.samples():
             tally["samples"] += 1
             tally["skipped"] += gaze.reason in SKIPPED
             tally["missing"] += 0 if last is None else gaze.pulse - last - 1
@@ -64,7 +63,7 @@ def own_mb(process):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--minutes", type=float, default=6)
+    parser.add_argument("--minutes", type=float, default=8)
     options = parser.parse_args()
     takes = max(4, round(60 * options.minutes / TAKE_S))
     memory, descriptors, recorded, stop = [], [], Counter(), threading.Event()
