@@ -33,8 +33,8 @@ def anywhere(rig, rng, count):
 
 
 class Sitting:
-    def __init__(self, rig, seed, **scene_options):
-        self.rig = rig
+    def __init__(self, rig, seed, zeroed=False, **scene_options):
+        self.rig, self._zeroed = rig, zeroed
         self.scene = Scene(rig, seed, **scene_options)
         self.frames = {camera.name: np.empty(camera.size_px[::-1], np.uint8) for camera in rig.cameras}
         self.leds = tuple(led.channel for led in rig.leds)
@@ -95,6 +95,9 @@ class Sitting:
     def _pose(self, moment):
         origin = Rotation.from_euler("y", IMU_YAW_ORIGIN_DEG, degrees=True)
         noise = Rotation.from_rotvec(self._rng.normal(0, 0.05, 3), degrees=True)
-        turn = origin * Rotation.from_matrix(moment.head_rotation) * IMU_MOUNT * noise
+        turn = Rotation.from_matrix(moment.head_rotation) * noise
+        turn = turn if self._zeroed else origin * turn * IMU_MOUNT
         x, y, z, w = turn.as_quat().tolist()
-        return Pose((w, x, y, z), *turn.as_euler("YXZ", degrees=True).tolist(), zeroed_ns=None)
+        return Pose(
+            (w, x, y, z), *turn.as_euler("YXZ", degrees=True).tolist(), zeroed_ns=1 if self._zeroed else None
+        )
