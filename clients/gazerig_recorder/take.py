@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 
 import msgspec
 
@@ -53,7 +54,8 @@ class Take:
         self._late_gaze: deque[tuple[Gaze, bytes]] = deque()
         self._spoiled: deque[tuple[str, int]] = deque(maxlen=1000)
         self._first_bundle_job = self._stop_ns = math.inf
-        self._phase = self._receive
+        # None at the end, or the cycle would keep the rings mapped until Python's next full collection.
+        self._phase: Callable[[], None] | None = self._receive
 
     @property
     def started(self) -> bool:
@@ -62,7 +64,7 @@ class Take:
 
     @property
     def finished(self) -> bool:
-        return self._scribe.finished and self._phase == self._wait_for_messages
+        return self._scribe.finished and self._phase is None
 
     @property
     def behind_s(self) -> float:
@@ -91,7 +93,8 @@ class Take:
 
     def step(self) -> None:
         """Do what can be done now. Call it some fifty times a second until `finished`."""
-        self._phase()
+        if self._phase:
+            self._phase()
 
     def _receive(self) -> None:
         now_ns, drained = time.monotonic_ns(), False
@@ -117,10 +120,7 @@ class Take:
             self._store(Ending(t_ns=time.monotonic_ns(), failure=self.outcome, frame_segments=segments))
             self._hand_over()
             self._scribe.finish()
-            self._phase = self._wait_for_messages
-
-    def _wait_for_messages(self) -> None:
-        pass
+            self._phase = None
 
     def _complete(self, now_ns: int) -> bool:
         """Whether all that belongs to the time before the stop has come, the last bundle's gaze included."""
