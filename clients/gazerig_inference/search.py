@@ -11,7 +11,7 @@ import numpy as np
 
 from gazerig_inference.examiner import Examiner, Exposure
 from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint
-from gazerig_inference.features import EyeTracker
+from gazerig_inference.features import Ellipse, EyeTracker
 from gazerig_inference.features.detector import detect_near
 from gazerig_inference.features.kernel import frozen
 from gazerig_inference.whereabouts import Whereabouts, pivot_mm
@@ -37,15 +37,15 @@ class Search:
         """Look widely round the old places. One eye found alone there may be the other."""
         for viewpoint in ranked:
             glimpses = {side: self._examiner.follow(side, [viewpoint], exposure) for side in self._sides}
-            pupils = [eye.pupil[:2] for glimpse in glimpses.values() for _, eye in glimpse.found if eye.pupil]
+            pupils = [eye.pupil for glimpse in glimpses.values() for _, eye in glimpse.found if eye.pupil]
             eyes = {side: eye for side, glimpse in glimpses.items() for eye in glimpse.sightings}
-            if not eyes or len(pupils) < len(self._sides) or any(map(self._is_behind, eyes.values())):
+            if not self._have_moved_together(viewpoint, pupils) or any(map(self._is_behind, eyes.values())):
                 continue
-            places = [viewpoint.pixel(self._subject.pupil_mm(side)) or (0, 0) for side in self._sides]
-            moves_mm = np.subtract(pupils, places) / viewpoint.pixels_per_mm
-            if math.dist(moves_mm[0], moves_mm[-1]) < _SAME_MOVE_MM:
+            if eyes:
                 self._subject.resume(eyes)
                 return True
+            if len(pupils) == 2:
+                self._subject.glimpse(viewpoint, pupils)
         return False
 
     def everywhere(self, ranked: Sequence[Viewpoint], exposure: Exposure, *, pair_only: bool = False) -> bool:
@@ -57,9 +57,10 @@ class Search:
         if subject.held:  # Most likely a blink, so the cameras take turns.
             ranked, near_mm = [ranked[next(self._turns) % len(ranked)]], subject.between_mm
         for viewpoint in ranked:
+            found = EyeTracker(viewpoint.pixels_per_mm).track(exposure.frames[viewpoint.name])
             seen = [
                 one
-                for eye in EyeTracker(viewpoint.pixels_per_mm).track(exposure.frames[viewpoint.name])
+                for eye in found
                 for one in self._examiner.fit_alone(
                     (viewpoint, eye), exposure, exposure.traits.mean(0), near_mm
                 )
@@ -77,6 +78,15 @@ class Search:
             if seen and not pair_only and (side := self._side_of(seen[0], viewpoint, exposure)) is not None:
                 subject.relocate(side, seen[0])
                 return True
+            pupils = [eye.pupil for eye in reversed(found) if eye.pupil]
+            if (
+                subject.known
+                and not subject.held
+                and len(pupils) == 2
+                and self._have_moved_together(viewpoint, pupils)
+            ):
+                subject.skull.loosen(SAME_HEAD_MM / 4)
+                subject.glimpse(viewpoint, pupils)
         return False
 
     def rename(self, side: int, eye: Sighting, ranked: Sequence[Viewpoint], exposure: Exposure) -> bool:
@@ -84,6 +94,14 @@ class Search:
         if mistaken := any(self._has_partner(eye, 1 - side, viewpoint, exposure) for viewpoint in ranked):
             self._subject.relocate(1 - side, eye)
         return mistaken
+
+    def _have_moved_together(self, viewpoint: Viewpoint, pupils: Sequence[Ellipse]) -> bool:
+        """Whether these can be the subject's pupils, as far as their places tell."""
+        places = [place for side in self._sides if (place := viewpoint.pixel(self._subject.pupil_mm(side)))]
+        if not len(pupils) == len(places) == len(self._sides):
+            return False
+        moves_px = np.array(pupils)[:, :2] - places
+        return math.dist(moves_px[0], moves_px[-1]) < _SAME_MOVE_MM * viewpoint.pixels_per_mm
 
     def _is_behind(self, eye: Sighting) -> bool:
         camera_mm = eye.views[0, :3]

@@ -46,6 +46,10 @@ class Skull:
         """Take in one eye's place, with its errors across and along a camera's line of sight."""
         _observe(self._state, self._covariance, 3 * side, pivot_mm, camera_mm, across_mm, along_mm)
 
+    def spread_mm(self, side: int) -> float:
+        """Of an eye's place, in all directions together."""
+        return math.sqrt(self._covariance.diagonal()[3 * side : 3 * side + 3].sum())
+
     def sd_mm(self, side: int, camera_mm: Vector) -> float:
         """Of an eye's place in a camera's picture."""
         return _sd_across(self._state, self._covariance, 3 * side, camera_mm)

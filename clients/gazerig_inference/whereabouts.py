@@ -1,14 +1,15 @@
 """What earlier bundles say of where a subject's eyes are now, and of what they are doing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gazerig_inference.eyemodel.anatomy import PIVOT_MM, USUAL_PUPIL_RADIUS_MM
 from gazerig_inference.eyemodel.forward import PIVOT_SD
 from gazerig_inference.eyemodel.matching import PIVOT_SDS
-from gazerig_inference.eyemodel.sighting import Sighting
+from gazerig_inference.eyemodel.sighting import Sighting, Viewpoint
+from gazerig_inference.features import Ellipse
 from gazerig_inference.head import Head
 from gazerig_inference.screens import unit
 from gazerig_inference.skull import Skull
@@ -16,13 +17,13 @@ from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.rig import Matrix, Vector
 
 SEATED_SD_MM = 90.0  #: How far from the seat a head is likely to be.
-_HELD_SD_MM, _FRESH_SD_MM = 15.0, 4.5
+_HELD_SD_MM, _FRESH_SD_MM = 7.0, 4.5
 _FRESH_S, _HOLD_S = 0.08, 0.6  # A frame or two; a long blink.
 _LONGEST_GAP_S = 5.0
 _TO_PUPIL_MM = PIVOT_MM + 3
 _PIVOT_SD_MM = 0.8  # An eye has no one centre of rotation.
 _DEPTH_SD_MM = (300.0, 25.0, 10.0)  # From one camera: with one glint, two, and more.
-_STEREO_SD_MM = 1.5
+_STEREO_SD_MM, _UNFITTED_SD_MM = 1.5, 8.0
 _ASTRAY_SDS = 4.0
 _USUAL_APART_MM, _WIDEST_APART_MM, _MISALIGNED_MM = 63.0, 78.0, 25.0
 _IN_ORBIT_COS = math.cos(math.radians(65))  # No eye turns farther, so the head is not where it was thought.
@@ -94,7 +95,7 @@ class Whereabouts:
         return np.array(
             [
                 *(self.pivots_mm[side] + PIVOT_MM * self.direction).tolist(),
-                _FRESH_SD_MM if self.fresh else _HELD_SD_MM if self.held else SEATED_SD_MM,
+                _FRESH_SD_MM if self.fresh else min(_HELD_SD_MM + self.skull.spread_mm(side), SEATED_SD_MM),
                 *self.pupil_radius_mm(side),
                 *self.direction.tolist(),
                 0.1 + _SACCADE_RAD_S * abs(self.now_s - self._seen_s),
@@ -128,6 +129,13 @@ class Whereabouts:
             self._take(side, eye)
         self.direction, self.last = min(eyes.values(), key=lambda eye: eye.sd_rad).direction, {}
         self._note_sight(self.now_s - 2 * _FRESH_S)
+
+    def glimpse(self, viewpoint: Viewpoint, pupils: Sequence[Ellipse]) -> None:
+        """Take in the left pupil and the right where no gaze could be fitted, to keep hold of the head."""
+        for side, pupil in enumerate(pupils):
+            pupil_mm = viewpoint.point_mm(pupil.x, pupil.y, self.pupil_mm(side))
+            guess_mm = pupil_mm - _TO_PUPIL_MM * self.direction
+            self.skull.observe(side, guess_mm, viewpoint.position_mm, _UNFITTED_SD_MM, _DEPTH_SD_MM[0])
 
     def remember(self, eyes: Mapping[int, Sighting]) -> None:
         self.last = eyes

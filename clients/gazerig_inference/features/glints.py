@@ -8,6 +8,7 @@ from gazerig_inference.features.conic import Shape
 from gazerig_inference.features.kernel import Floats, Image, kernel, ring_level
 
 MOST_GLINTS = 24
+_SUMMIT_PX = 0.75  # How far an unsaturated glint's centre can be from its brightest pixel.
 
 
 @kernel
@@ -68,13 +69,24 @@ def _is_summit(image: Image, x: int, y: int) -> bool:
 def _measure(
     image: Image, x: int, y: int, ring_px: int, pupil: Shape, rise: float, iris: float, least: float
 ) -> tuple[float, float, float, float]:
-    """The centroid in a window that follows it and fits the glint, so that neighbours stay out."""
     peak = float(image[y, x])
     around = ring_level(image, float(x), float(y), float(ring_px), 0.7)
     if peak - around < max(least, min(0.4 * around, 0.4 * (255 - around))):  # Skin has bright specks too.
         return 0.0, 0.0, 0.0, 0.0
     ground = max(around, iris)
-    ground += 0.08 * (peak - ground)
+    spot = _centroid(image, x, y, ring_px, pupil, rise, ground + 0.08 * (peak - ground))
+    if peak < 250 and math.hypot(spot[0] - x, spot[1] - y) > _SUMMIT_PX + 0.05 * ring_px:
+        # A lid beside it drew the centroid away. Only its top stands clear of the lid.
+        spot = _centroid(image, x, y, max(ring_px // 3, 2), pupil, 0.0, ground + 0.55 * (peak - ground))
+    return spot
+
+
+@kernel
+def _centroid(
+    image: Image, x: int, y: int, ring_px: int, pupil: Shape, rise: float, ground: float
+) -> tuple[float, float, float, float]:
+    """In a window that follows it and fits the glint, so that neighbours stay out."""
+    peak = float(image[y, x])
     cos, sin = math.cos(pupil[4]), math.sin(pupil[4])
     centre_x, centre_y, window = float(x), float(y), 0.7 * ring_px
     area = total = 0.0
