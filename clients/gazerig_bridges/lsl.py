@@ -104,9 +104,9 @@ def event_text(message: Message) -> str:
 class Outlets:
     """Each keeps its `source_id` when it is made anew, which lets inlets carry on."""
 
-    def __init__(self, rig: Rig, rate_hz: float) -> None:
+    def __init__(self, rig: Rig, rate_hz: float, *, local: bool) -> None:
         self.rig, self._screens = rig, [screen.name for screen in rig.screens]
-        self._rate_hz = rate_hz
+        self._rate_hz, self._local = rate_hz, local
         self._gaze = self._open("gaze", "Gaze", GAZE_CHANNELS, rate_hz)
         self._head = self._open("head", "MoCap", HEAD_CHANNELS, rig.imu.rate_hz) if rig.imu else None
         self._markers = self._open("markers", "Markers", [{"label": "marker", "type": "Marker"}])
@@ -153,7 +153,29 @@ class Outlets:
                 ]
             }
         _fill(info.desc(), description)
-        return pylsl.StreamOutlet(info)
+        outlet = pylsl.StreamOutlet(info)
+        if self._local:
+            _close_to_other_hosts()
+        return outlet
+
+
+def _close_to_other_hosts() -> None:
+    """liblsl's data ports listen on every interface, and it has no setting for that."""
+    for descriptor in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        try:
+            borrowed = socket.socket(fileno=int(descriptor))
+        except OSError:
+            continue
+        try:
+            options = socket.SOL_SOCKET, socket.SO_BINDTODEVICE
+            if borrowed.family in (socket.AF_INET, socket.AF_INET6) and not borrowed.getsockopt(*options, 16):
+                borrowed.setsockopt(*options, b"lo")
+        except PermissionError:
+            raise GazerigError(
+                "Linux before 5.7 cannot keep LSL's ports to this host. Add --network, behind a firewall."
+            ) from None
+        finally:
+            borrowed.detach()
 
 
 def _fill(element: Any, tree: dict[str, Any]) -> None:
@@ -186,7 +208,7 @@ def serve(runtime: Runtime, stop: threading.Event, *, network: bool) -> None:
             if isinstance(message, Health):
                 if rig := described.follow(message.run):
                     outlets = None  # The old streams end before the new ones begin.
-                    outlets = Outlets(rig, message.settings.rate_hz)
+                    outlets = Outlets(rig, message.settings.rate_hz, local=local)
                     log.info(
                         "Publishing to LSL%s.", ", for this host. Add --network for others" if local else ""
                     )

@@ -101,7 +101,7 @@ class Search:
         if not len(pupils) == len(places) == len(self._sides):
             return False
         moves_px = np.array(pupils)[:, :2] - places
-        return math.dist(moves_px[0], moves_px[-1]) < _SAME_MOVE_MM * viewpoint.pixels_per_mm
+        return bool(math.dist(moves_px[0], moves_px[-1]) < _SAME_MOVE_MM * viewpoint.pixels_per_mm)
 
     def _is_behind(self, eye: Sighting) -> bool:
         camera_mm = eye.views[0, :3]

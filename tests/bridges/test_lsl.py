@@ -75,6 +75,10 @@ def test_an_inlet_gets_each_eye_the_head_and_markers_at_their_own_times(runtime,
         infos = {kind: ElementTree.fromstring(text) for kind, text in documents.items()}
         assert began_s < clock_s < time.monotonic()  # LSL's clock is the rig's.
 
+        listing = "import os; os.execlp('ss', 'ss', '-Hltn')"
+        ports = isolated("-c", listing, stdout=subprocess.PIPE).communicate()[0].splitlines()
+        assert len(ports) == 4 and all("%lo:" in port for port in ports)
+
         inference.publish(gaze := sample("right"))
         values, t_s = pull("Gaze")
         assert t_s == gaze.t_ns / 1e9
