@@ -14,7 +14,7 @@ LOW_MINUTES, LAST_MINUTES = 10, 2
 SLOW_DISK_S = 2
 POOR_CLOCK_NS = 2_000_000
 HEAVY_LOSS_SHARE = 0.05
-_WHILE_AWAY = ("camera_offline", "unidentified")  # The device's own alarm says so.
+_NO_NEWS = ("camera_offline", "unidentified", "not_stored")  # It has its own alarm, or is from a replay.
 _SKIPPED = ("inference_behind", "frame_overwritten")
 _NAMES = {"box": "The trigger box", "imu": "The head's IMU", "platform_imu": "The platform's IMU"}
 
@@ -89,7 +89,7 @@ def _of_acquisition(monitor: Monitor, health: Health, now_ns: int) -> Iterator[A
         yield Alarm("warning", "The cameras are starting", "Frames follow in a moment.")
     elif not monitor.flowing(now_ns) and now_ns - monitor.flowing_since_ns > PATIENCE_NS["daemon"]:
         yield Alarm("fault", "No frames are coming", "Check the trigger box and its cable.")
-    reasons = Counter(why for b in monitor.bundles for why in b.absent.values() if why not in _WHILE_AWAY)
+    reasons = Counter(why for b in monitor.bundles for why in b.absent.values() if why not in _NO_NEWS)
     if lost := reasons.total():
         heavy = lost > HEAVY_LOSS_SHARE * sum(len(b.frames) + len(b.absent) for b in monitor.bundles)
         step = (

@@ -1,6 +1,7 @@
 """`gazerig console`: the operator's page."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -33,8 +34,9 @@ def console(
 
 
 def open_in_browser(address: str) -> None:
-    import threading
-    import webbrowser
+    """From another process, since browsers print, may not return, and must outlive Ctrl-C."""
+    from subprocess import DEVNULL, Popen
 
-    if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):  # Or a text browser would take the terminal.
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # Some wait to exit.
+    if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        command = [sys.executable, "-I", "-m", "webbrowser", address]
+        Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)

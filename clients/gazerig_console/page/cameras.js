@@ -4,7 +4,7 @@ import { $, say } from "./dom.js";
 import { Pen } from "./pen.js";
 
 const PEAK_DECAY = 0.001; // For each picture, so that the best focus is remembered for some seconds.
-const VERDICTS = { dark: "Too dark", good: "Good", clipped: "Too bright" };
+const VERDICTS = { dark: "Dark", good: "Good", clipped: "Clipped" };
 
 export const spots = {}; // By camera: the place that the operator chose to magnify.
 
