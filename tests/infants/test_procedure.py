@@ -83,11 +83,11 @@ def test_a_wrong_gamma_table_fools_a_blind_infant_and_a_right_one_does_not(nurse
     honest, fooled = ([room.test(one) for one in infants(8, LIGHT_ONLY_CPD)] for room in (nursery, mistaken))
     assert np.median([len(test.trials) for test in honest]) > 20
     assert {test.score.kind for test in honest} == {"no_result"}
-    assert sum(test.score.kind != "no_result" for test in fooled) >= 5
+    assert sum(test.score.kind == "at_least" for test in fooled) >= 6
 
 
 def test_guessing_is_a_fair_bet_whatever_the_side_bias(nursery):
-    blind = [dataclasses.replace(one, right_bias=0.95) for one in infants(25, LIGHT_ONLY_CPD)]
+    blind = [dataclasses.replace(one, right_bias=0.95) for one in infants(25, LIGHT_ONLY_CPD / 2)]
     tests = [nursery.test(one, "sides", seconds=120) for one in blind]
     answers = [t.response for test in tests for t in test.trials if t.response in ("hit", "wrong")]
     assert answers.count("hit") / len(answers) == pytest.approx(0.5, abs=0.06)

@@ -8,7 +8,7 @@ import numpy as np
 from gazerig_sim.scene.person import Person, draw_person
 
 POOR_VISION_SHARE = 0.15
-LIGHT_ONLY_CPD = 0.07  #: Sees a change of brightness on the screen, and no stripes that fit on it.
+LIGHT_ONLY_CPD = 0.1  #: Sees a change of brightness on the screen, and no stripes that fit on it.
 _ADULT_AXIAL_MM = 23.5
 # Mayer et al. 1995: months, and mean acuity in cycles per degree. The test's prior uses other norms.
 _NORMS = np.array(
