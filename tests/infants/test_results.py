@@ -36,6 +36,7 @@ def enter(folder, table, screen="left"):
         "Left screen, 3 May\n\n" + TABLE.replace(",", ";").replace(".", ",") + ";\n",
         TABLE.replace(",", "\t"),
         TABLE.replace(",", "  "),
+        "".join(f"{cd_m2},{code},checked\n" for code, cd_m2 in READINGS),
         "".join(f'"{code}","{cd_m2}"\n'.replace(".", ",") for code, cd_m2 in reversed(READINGS)),
     ],
 )

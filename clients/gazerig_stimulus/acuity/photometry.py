@@ -1,7 +1,6 @@
 """A photometer's readings: taken at the screen or read from a table, and entered in the rig file."""
 
 import csv
-import math
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -28,28 +27,25 @@ def number(text: str) -> float | None:
 
 
 def read_table(path: Path) -> Readings:
-    """Rows of a grey code and its cd/m². Titles, headings and notes are passed over."""
+    """Rows of a grey code and its cd/m², in either order. Titles, headings and notes are passed over."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES or "\0" in text:
         raise GazerigError(f"{path} is not a short text table. Save the readings as CSV, in UTF-8.")
-    readings = []
+    rows = []
     for row, line in enumerate(text.splitlines(), 1):
         separator = next((mark for mark in "\t;|," if mark in line), " ")
-        cells = [
-            cell
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            if cell.strip()
-        ]
-        code, *rest = [number(cell) for cell in cells] or [None]
-        if code is None:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        values = [number(cell) for cell in cells if cell.strip()]
+        if not values or values[0] is None:
             continue
-        if len(rest) != 1 or rest[0] is None or not code.is_integer() or not math.isfinite(rest[0]):
-            raise GazerigError(
-                f"Line {row} of {path} is {line[:60]!r}. Give two columns: a grey code, then its cd/m²."
-            )
-        readings.append((int(code), rest[0]))
-    return readings
+        if len(numbers := [value for value in values if value is not None]) != 2:
+            raise GazerigError(f"Line {row} of {path} is {line[:60]!r}. Give a grey code and its cd/m².")
+        rows.append(numbers)
+    for pairs in rows, [pair[::-1] for pair in rows]:
+        if all(code.is_integer() for code, _ in pairs):
+            return [(int(code), cd_m2) for code, cd_m2 in pairs]
+    raise GazerigError(f"Neither column of {path} holds whole numbers. Give grey codes from 0 to 255.")
 
 
 def take_readings(screen: Screen, ask: Callable[[int], float]) -> Readings:
