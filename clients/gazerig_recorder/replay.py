@@ -2,8 +2,6 @@
 
 import heapq
 import math
-import os
-import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -126,7 +124,7 @@ class Replay(Closeable):
     def _ring(self, camera: str, width: int, height: int) -> ring.Ring:
         rate_hz = min(self._recording.manifest.rate_hz * self._speed, 4 * self._recording.manifest.rate_hz)
         slots = max(8, math.ceil(self._recording.rig.acquisition.ring_s * rate_hz))
-        name = f"gazerig-{os.getpid()}-{secrets.token_hex(4)}-{camera}"
+        name = ring.new_name(camera)
         ring.create_ring(self._runtime, name, slots, height, width)
         self._resources.callback((ring.FOLDER / name).unlink, missing_ok=True)
         return ring.Ring(name, writable=True)

@@ -81,7 +81,7 @@ class Daemon:
         self._next_tick_ns = self._next_round_ns = self._next_health_ns = self._reported_bundles = 0
         self._ready_by_ns: int | None = time.monotonic_ns() + _READY_WITHIN_NS
         self._steady = False
-        self._warnings: tuple[str, ...] = ()
+        self._logged_warnings: set[str] = set()
 
     def run(self, stop: threading.Event) -> None:
         self._hub.poller.register(self._commands.fileno(), select.EPOLLIN)
@@ -185,9 +185,9 @@ class Daemon:
         if health.state != "running" or health.bundles > self._reported_bundles:
             self._notifier.progress()
         self._reported_bundles = health.bundles
-        for warning in set(health.warnings) - set(self._warnings):
+        for warning in set(health.warnings) - self._logged_warnings:
             log.warning("%s", warning)
-        self._warnings = tuple({*self._warnings, *health.warnings})  # Each is logged once.
+        self._logged_warnings.update(health.warnings)
 
     def _health(self) -> Health:
         rig, session = self._hub.rig, self._box.session

@@ -7,6 +7,7 @@ writer has not touched the slot. This relies on x86-64 keeping stores, and loads
 
 import mmap
 import os
+import secrets
 import shutil
 import struct
 from collections.abc import Callable
@@ -30,6 +31,11 @@ Image = NDArray[np.uint8]
 def _whole_pages(size: int) -> int:
     """Slots begin on pages, so that a recorder can hand them to the disk directly."""
     return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+
+
+def new_name(camera: str) -> str:
+    """It names its maker, so that the rings of a process that was killed can be told and removed."""
+    return f"gazerig-{os.getpid()}-{secrets.token_hex(4)}-{camera}"
 
 
 def create_ring(runtime: Runtime, name: str, slots: int, height: int, width: int) -> None:

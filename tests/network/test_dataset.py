@@ -82,6 +82,12 @@ def test_an_unclear_line_of_the_list_is_named(tmp_path, line):
         read_exclusions(tmp_path / "exclude.csv", 20)
 
 
+def test_numbers_in_the_second_column_are_not_passed_over(tmp_path):
+    (tmp_path / "exclude.csv").write_text("note,capture\nhair,7\n")
+    with pytest.raises(DatasetError, match="line 2"):
+        read_exclusions(tmp_path / "exclude.csv", 20)
+
+
 def test_unsuitable_recordings_are_refused_and_leave_nothing(lab, gazerig, tmp_path):
     gazerig("synthesize", tmp_path / "in" / "infant", "--config", "infant", "--captures", 1)
     recordings.write_session(tmp_path / "in" / "plain", recordings.small_rig(), 3)

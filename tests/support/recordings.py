@@ -1,7 +1,5 @@
 """Made-up messages and recordings whose every value follows from its pulse, and a daemon that sends them."""
 
-import os
-import secrets
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -144,7 +142,7 @@ class FakeDaemon:
         self._rings, self._lock, self.stop = {}, threading.Lock(), threading.Event()
         self.streaming = False
         for camera in rig.cameras:
-            name = f"gazerig-{os.getpid()}-{secrets.token_hex(4)}-{camera.name}"
+            name = ring.new_name(camera.name)
             slots = round(rig.acquisition.ring_s * 50)
             ring.create_ring(runtime, name, slots, *reversed(camera.size_px))
             resources.callback((ring.FOLDER / name).unlink)

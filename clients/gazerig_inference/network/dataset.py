@@ -93,13 +93,14 @@ def read_exclusions(path: Path, captures: int) -> NDArray[np.bool_]:
     for cells in lines:
         first, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
         span = _SPAN.fullmatch(first)
-        if not span and (not first or first.startswith("#") or (not begun and not first[0].isdigit())):
+        heading = not begun and not first[:1].isdigit() and not any(cell[:1].isdigit() for cell in rest)
+        if not span and (not first or first.startswith("#") or heading):
             continue
         low, high = (int(span[1]), int(span[2] or span[1])) if span else (1, 0)
         if not low <= high < captures or any(map(_SPAN.fullmatch, rest[:1])):
             raise DatasetError(
                 f"{path}, line {lines.line_num}: {', '.join(cells)!r:.40} is not one capture of 0 to "
-                f"{captures - 1}. Give each line one number or a range such as 120-135, then any note."
+                f"{captures - 1}. Begin each line with one number or a range such as 120-135, then any note."
             )
         excluded[low : high + 1], begun = True, True
     return excluded

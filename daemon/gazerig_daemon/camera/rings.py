@@ -1,8 +1,7 @@
-"""The names, sizes and lifetimes of this daemon's frame rings."""
+"""The sizes and lifetimes of this daemon's frame rings."""
 
 import math
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,10 +17,6 @@ def slots_for(rig: Rig, rate_hz: float) -> int:
 
 def require_room(rig: Rig, rate_hz: float) -> None:
     require_space(slots_for(rig, rate_hz) * sum(math.prod(camera.size_px) for camera in rig.cameras))
-
-
-def new_name(camera: str) -> str:
-    return f"gazerig-{os.getpid()}-{secrets.token_hex(4)}-{camera}"
 
 
 def remove_orphans() -> None:

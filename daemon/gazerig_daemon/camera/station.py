@@ -10,7 +10,7 @@ from gazerig_daemon.errors import DeviceError, Misconfigured
 from gazerig_daemon.station import Hub, Station
 from gazerig_protocol.messages.acquisition import DeviceEvent, Settings
 from gazerig_protocol.rig import Camera
-from gazerig_protocol.ring import FOLDER
+from gazerig_protocol.ring import FOLDER, new_name
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE
 
 RATE_ROUNDING = 1.005  #: A rate this little over a camera's top rate means its top rate.
@@ -40,7 +40,7 @@ class CameraStation(Station[CameraProcess]):
         self._wanted = Apply(
             settings.exposure_us,
             settings.gain_db,
-            rings.new_name(camera.name),
+            new_name(camera.name),
             rings.slots_for(hub.rig, settings.rate_hz),
         )
         self._sent = self._wanted
@@ -56,7 +56,7 @@ class CameraStation(Station[CameraProcess]):
         self._settings = settings
         ring, slots = self._wanted.ring, rings.slots_for(self.hub.rig, settings.rate_hz)
         if slots > self._wanted.slots:
-            ring = rings.new_name(self.camera.name)
+            ring = new_name(self.camera.name)
         self._wanted = Apply(settings.exposure_us, settings.gain_db, ring, max(slots, self._wanted.slots))
 
     def objection(self, settings: Settings) -> str | None:
@@ -130,9 +130,7 @@ class CameraStation(Station[CameraProcess]):
         wanted = self._wanted
         if self.driver and self.settled and not (FOLDER / wanted.ring).exists():
             self._ring_event(False, f"something removed {FOLDER / wanted.ring}")
-            self._wanted = Apply(
-                wanted.exposure_us, wanted.gain_db, rings.new_name(self.camera.name), wanted.slots
-            )
+            self._wanted = Apply(wanted.exposure_us, wanted.gain_db, new_name(self.camera.name), wanted.slots)
 
     def _ring_event(self, online: bool, detail: str) -> None:
         device = f"ring:{self.camera.name}"

@@ -25,11 +25,11 @@ class _Stream:
         self._camera = camera
         self._limits = limits
         self._width, self._height = setup.size_px
-        self._ring: Ring
+        self._ring = self._open_ring(first := channel.receive(flags=0))
+        self._apply(first)
 
     def run(self) -> None:
         channel, camera = self._channel, self._camera
-        self._apply(channel.receive(flags=0))
         # All cameras copy on one core. Memory is the limit, so copies side by side finish no sooner, and
         # cost half as much CPU again. Only this thread is pinned, not those that the SDK has started.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -55,7 +55,7 @@ class _Stream:
 
     def _apply(self, request: Apply) -> None:
         exposure_us, gain_db = self._camera.expose(request.exposure_us, request.gain_db)
-        if not hasattr(self, "_ring") or self._ring.name != request.ring:
+        if self._ring.name != request.ring:
             self._ring = self._open_ring(request)
         self._channel.send(Applied(request, exposure_us, gain_db, self._limits))
 
