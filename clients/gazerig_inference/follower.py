@@ -133,11 +133,11 @@ class Follower:
         subject, last, camera = self.subject, self.subject.last.get(side), viewpoint.name
         if last and camera in last.cameras:
             return True
-        if subject.sd_mm(side, viewpoint.position_mm) > _PLACED_SD_MM:
-            return False  # It might take the other eye for this one, and agree on a wrong distance.
         right, _, ahead = (subject.head.axes @ (viewpoint.position_mm - subject.pivots_mm[side])).tolist()
         if ahead < 0 or right * (1 - 2 * side) > _NOSE_SIN * math.hypot(right, ahead):
             return False
+        if subject.sd_mm(side, viewpoint.position_mm) > _PLACED_SD_MM:
+            return False  # It might take the other eye for this one, and agree on a wrong distance.
         if not last or (side, camera) not in self._failures or not subject.fresh:
             return True
         failed_s, direction = self._failures[side, camera]

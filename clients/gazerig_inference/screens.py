@@ -26,7 +26,7 @@ def plain(vector: Vector) -> Vec3:
 
 
 def unit(vector: Vector) -> Vector:
-    return vector / math.sqrt(vector @ vector)
+    return vector / math.hypot(*vector.tolist())
 
 
 def angle_deg(one: Vector, other: Vector) -> float:
@@ -52,9 +52,11 @@ class Screens:
         self._screens = rig.screens
         self.names = [screen.name for screen in rig.screens]
         self._shifts_mm = np.zeros((len(self.names), 3)) if shifts_mm is None else shifts_mm
-        self._axes = np.vstack([screen.rotation.T for screen in rig.screens])
-        centres_mm = np.array([screen.centre_mm for screen in rig.screens]) + self._shifts_mm
-        self._centres = (self._axes * centres_mm.repeat(3, 0)).sum(1)
+        # Plain numbers: at this size they are several times quicker than arrays.
+        self._planes = [
+            (screen, (screen.centre_mm + shift_mm).tolist(), screen.rotation.T.tolist())
+            for screen, shift_mm in zip(rig.screens, self._shifts_mm, strict=True)
+        ]
 
     def point_mm(self, point: ScreenPoint) -> Vector:
         if point.screen not in self.names:
@@ -80,19 +82,24 @@ class Screens:
 
     def _nearest(self, origin_mm: Vector, direction: Vector) -> tuple[ScreenPoint | None, float, float]:
         """Where a ray meets the plane of the nearest screen, how far outside, and how far off."""
-        starts, steps = (self._axes @ origin_mm - self._centres).tolist(), (self._axes @ direction).tolist()
+        (ox, oy, oz), (dx, dy, dz) = origin_mm.tolist(), direction.tolist()
         point, distance_mm, least_mm = None, 1e4, math.inf
-        for index, screen in enumerate(self._screens):
-            (x, y, z), (dx, dy, dz) = starts[3 * index : 3 * index + 3], steps[3 * index : 3 * index + 3]
-            if not dz < 0 < z:
+        for screen, (cx, cy, cz), ((a, b, c), (d, e, f), (g, h, i)) in self._planes:
+            x, y, z = ox - cx, oy - cy, oz - cz
+            height_mm, closing = g * x + h * y + i * z, -(g * dx + h * dy + i * dz)
+            if height_mm <= 0 or closing <= 0:
                 continue
-            (width_mm, height_mm), (width_px, height_px) = screen.size_mm, screen.size_px
-            x, y = x - dx * z / dz, y - dy * z / dz
-            outside_mm = max(abs(x) - width_mm / 2, abs(y) - height_mm / 2)
-            if outside_mm < least_mm:
-                least_mm, distance_mm = outside_mm, -z / dz
-                x_px, y_px = (0.5 + x / width_mm) * width_px - 0.5, (0.5 - y / height_mm) * height_px - 0.5
-                point = ScreenPoint(screen.name, x_px, y_px)
+            reach_mm = height_mm / closing
+            x, y, z = x + reach_mm * dx, y + reach_mm * dy, z + reach_mm * dz
+            right_mm, up_mm, (width_mm, tall_mm) = (
+                a * x + b * y + c * z,
+                d * x + e * y + f * z,
+                screen.size_mm,
+            )
+            if (outside_mm := max(abs(right_mm) - width_mm / 2, abs(up_mm) - tall_mm / 2)) < least_mm:
+                least_mm, distance_mm, (width_px, tall_px) = outside_mm, reach_mm, screen.size_px
+                x_px, y_px = (0.5 + right_mm / width_mm) * width_px, (0.5 - up_mm / tall_mm) * tall_px
+                point = ScreenPoint(screen.name, x_px - 0.5, y_px - 0.5)
         return point, least_mm, distance_mm
 
     def combine(self, rays: list[Ray]) -> Ray:

@@ -53,7 +53,7 @@ class Whereabouts:
 
     @property
     def between_mm(self) -> Vector:
-        return np.asarray((self.pivots_mm[0] + self.pivots_mm[1]) / 2)
+        return np.array([(left + right) / 2 for left, right in zip(*self.pivots_mm.tolist(), strict=True)])
 
     @property
     def across_mm(self) -> Vector:

@@ -119,11 +119,11 @@ class Sighting:
     @property
     def doubt(self) -> str | None:
         """Why the fit cannot be trusted."""
-        if self.report[matching.MARGIN] < _MIN_MARGIN:
+        report = self.report.tolist()
+        misfit, astray = report[matching.EDGE_MISFIT], report[matching.PIVOT_SDS] > _MAX_PIVOT_SDS
+        if report[matching.MARGIN] < _MIN_MARGIN or (astray and report[matching.GLINTS] < 3):
             return "ambiguous_glints"
-        if self.report[matching.GLINTS] < 3 and self.report[matching.PIVOT_SDS] > _MAX_PIVOT_SDS:
-            return "ambiguous_glints"
-        if self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
+        if misfit > _MAX_EDGE_MISFIT or not 1 < self.pupil_mm < 10:
             return "poor_fit"
         state, expected = self.state.tolist(), self.expected.tolist()
         if (
@@ -134,7 +134,7 @@ class Sighting:
         if len(self.cameras) > 1 and (
             max(map(abs, state[fw.SHIFTS :])) > _MAX_SHIFT_MM
             or len(set(self.glints[:, 0].tolist())) < len(self.cameras)
-            or self.report[matching.EDGE_MISFIT] > _MAX_EDGE_MISFIT / 2
+            or misfit > _MAX_EDGE_MISFIT / 2
         ):
             return "poor_fit"
         return None if self.sd_rad < _MAX_SD_RAD else "poor_fit"
@@ -159,13 +159,14 @@ def sight(
         _gather(
             viewpoint.lens, viewpoint.pixels_per_mm, eye.edge, eye.glints, view, views, edges, spots, counts
         )
-    if not counts.all():
+    edge_count, spot_count = counts.tolist()
+    if not (edge_count and spot_count):
         return None
     cameras = tuple(viewpoint.name for viewpoint, _ in found)
     if len(found) > 1:  # Two cameras may overrule the distance that one gave.
         expected = expected.copy()
         expected[fw.CENTRE_SD] = max(expected[fw.CENTRE_SD], _STEREO_SD_MM)
-    seen = (views, leds, edges[: counts[0]], spots[: counts[1]])
+    seen = (views, leds, edges[:edge_count], spots[:spot_count])
     if last and last.cameras == cameras:
         state = last.state.copy()
         _carry(state, last.views, views)
