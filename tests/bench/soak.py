@@ -1,10 +1,10 @@
 """Everything running for a long time: does any process grow, leak descriptors or lose data?
 
-The rig runs at full size on looped frames. A script takes every gaze sample and sends markers, the screens
-show targets, the console is asked for previews, and a recording of the eyes is made, verified and deleted
-every minute, which also bounds the disk that this needs. Memory is each process's own, with its children's
-and without the shared rings. Growth compares the run's third quarter with its last, since inference takes
-five minutes to fill its history. Exits 1 if a process ends, a recording is damaged, or a sample is missing.
+The rig runs at full size on looped frames. A script takes every gaze sample and sends markers, another reads
+the Pupil bridge, the screens show targets, and the console is asked for previews. Each minute a recording of
+the eyes is made, verified and deleted. Memory is each process's own, with its children's and without the
+shared rings. Growth compares the run's third quarter with its last, since inference takes five minutes to
+fill its history. Exits 1 if a process ends, a recording is damaged, or a sample is missing.
 """
 
 import argparse
@@ -19,10 +19,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import zmq
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import gazerig
+from bridges.scripted import three_free_ports
 from gazerig_dataset.verify import OUR_STAGES, verify
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import Refused
@@ -48,6 +50,18 @@ def follow_the_gaze(pipe):
     pipe.send(tally)
 
 
+def read_the_bridge(pipe, port):
+    context, messages = zmq.Context(), 0
+    with context.socket(zmq.REQ) as remote, context.socket(zmq.SUB) as gazes:
+        remote.connect(f"tcp://127.0.0.1:{port}")
+        remote.send_string("SUB_PORT")
+        gazes.connect(f"tcp://127.0.0.1:{remote.recv_string()}")
+        gazes.subscribe("")
+        while not pipe.poll():
+            messages += bool(gazes.poll(100) and gazes.recv_multipart())
+    pipe.send(messages)
+
+
 def show_targets(runtime, stop):
     with Commander(runtime) as commander:
         while not stop.is_set():
@@ -69,6 +83,11 @@ def main():
     memory, descriptors, recorded, stop = [], [], Counter(), threading.Event()
     with full_load(options.seed, "inference", "recorder", "stimulus") as load:
         script = load.script("script", follow_the_gaze)
+        port = three_free_ports()
+        load.processes["bridge"] = psutil.Process(
+            load.rig.launch("gazerig", "bridge", "pupil", "--port", port).pid
+        )
+        reader = load.script("pupil script", read_the_bridge, port)
         screens = threading.Thread(target=show_targets, args=(load.rig.runtime, stop), daemon=True)
         screens.start()
         began_s, before_s, before = time.monotonic(), load.totals(cpu_s), load.rig.health()
@@ -96,8 +115,8 @@ def main():
         seconds, after, after_s = time.monotonic() - began_s, load.rig.health(), load.totals(cpu_s)
         ended = [name for name, process in load.processes.items() if process.status() == psutil.STATUS_ZOMBIE]
         previews = load.previews - previews
-        script.send("stop")
-        followed = script.recv()
+        script.send("stop"), reader.send("stop")
+        followed, bridged = script.recv(), reader.recv()
     frames_lost = Counter(after.lost) - Counter(before.lost)
     lost = {
         "daemon": frames_lost.total(),
@@ -130,6 +149,7 @@ def main():
         "unexplained": followed["missing"] + recorded["broken"],
         "ended": ended,
         "preview_hz": round(previews / seconds, 1),
+        "bridged_messages": bridged,
         "processes": processes,
     }
     print(json.dumps(figures))
