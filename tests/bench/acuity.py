@@ -35,14 +35,15 @@ from inference.sitting import Sitting
 
 KINDS = ("paper", "gazerig")
 TRACKED_INFANTS = 12
-# The rig, the model, months, the patched eye, the procedure, and the most seconds. The longest go first.
+LIVE_S = 110  # At most, so that six fit in the benchmark.
+# The rig, the model, months, the patched eye and the procedure.
 LIVE = (
-    ("infant", "preferential", 9, None, "sides", 180),
-    ("reference", "preferential", 24, "right", "sides", 150),
-    ("infant", "geometric", 6, "left", "patch", 120),
-    ("reference at 84 cm", "geometric", 12, None, "patch", 100),
-    ("infant", "geometric", 3, None, "patch", 120),
-    ("reference at 84 cm", "geometric", 5, "right", "patch", 100),
+    ("infant", "preferential", 9, None, "sides"),
+    ("reference", "preferential", 24, "right", "sides"),
+    ("infant", "geometric", 6, "left", "patch"),
+    ("reference at 84 cm", "geometric", 12, None, "patch"),
+    ("infant", "geometric", 3, None, "patch"),
+    ("reference at 84 cm", "geometric", 5, "right", "patch"),
 )
 
 
@@ -144,7 +145,7 @@ def infant_cohort(rig, seed, infants, pool):
 
 
 def live_infant(rigs, folder, seed, number):
-    name, model, months, patched, procedure, seconds = LIVE[number]
+    name, model, months, patched, procedure = LIVE[number]
     infant, rig = draw_infant(seed := 1000 * seed + 500 + number, months), rigs[name]
     if model == "preferential":
         model = folder / f"{name}.json"
@@ -152,7 +153,7 @@ def live_infant(rigs, folder, seed, number):
     with live.infant_at(rig, *sim, model=model, rate_hz=30 if len(rig.cameras) == 1 else 15) as running:
         eye = {None: "both", "left": "right", "right": "left"}[patched]
         done = live.outcome(
-            live.start_test(running, months, eye, "--procedure", procedure, "--seconds", seconds)
+            live.start_test(running, months, eye, "--procedure", procedure, "--seconds", LIVE_S)
         )
         again = json.loads(running.run("gazerig", "acuity", "score", "--json", *done.recordings).stdout)
     test, score = done.acuity, done.acuity.score

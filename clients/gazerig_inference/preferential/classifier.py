@@ -20,7 +20,7 @@ Answer = Literal["left", "right", "neither"]
 ANSWERS: tuple[Answer, Answer] = ("left", "right")
 MOVED_MM = 15.0
 LEAST_PEOPLE, _LEAST_READINGS = 3, 8  # The second, for each person and side.
-MARGIN_DEG = 2.9  #: Around a field, for the differences between people that nobody has calibrated.
+MARGIN_DEG = 2.7  #: Around a field, for the differences between people that nobody has calibrated.
 
 
 class Example(NamedTuple):

@@ -16,11 +16,10 @@ from gazerig_protocol.errors import GazerigError
 ROWS, COLUMNS, BINS = 4, 6, 12
 LENGTH = ROWS * COLUMNS * BINS
 _STRIDE_PX = 3  # Half a cell, in a picture reduced until an adult's eye fills the window.
-_SIZES = (0.75, 0.95, 1.2)  # Millimetres to the reduced pixel: from an infant's eye to a near adult's.
+_SIZES = (0.95, 0.75, 1.2)  # Millimetres to the reduced pixel: the usual, an infant's, a near adult's.
 _WEAKEST = 0.06  # Of gradients, as a share of the level around them.
 _LEAST_SCORE = -0.6  # Lenient, since a region must also hold glints and a pupil.
-_MOST_REGIONS = 5
-_APART_MM = 16.0
+_MOST_REGIONS, _APART_CELLS = 3, 11
 _ON_EYE_MM, _OFF_EYE_MM = 2.5, 11.0
 _MINING_ROUNDS, _MINED = 3, 25
 
@@ -56,7 +55,7 @@ def shipped_finder() -> Finder:
 
 
 def pyramid(frame: Image, px_per_mm: float) -> Iterator[Sheet]:
-    step = max(int(px_per_mm * _SIZES[0]), 1)
+    step = max(int(px_per_mm * min(_SIZES)), 1)
     height, width = (n // step for n in frame.shape)
     whole = frame[: height * step, : width * step]
     base = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -69,20 +68,14 @@ def pyramid(frame: Image, px_per_mm: float) -> Iterator[Sheet]:
             yield Sheet(_histograms(*planes), _STRIDE_PX * size * px_per_mm)
 
 
-def find_regions(frame: Image, px_per_mm: float, finder: Finder) -> list[Region]:
-    """The likeliest eyes, best first."""
-    weights, found = _weights(finder), []
+def find_regions(frame: Image, px_per_mm: float, finder: Finder) -> Iterator[Region]:
+    """The likeliest eyes of each size in turn, so that a caller who has found both pays for no more."""
+    weights, apart = _weights(finder), np.ones((_APART_CELLS,) * 2, np.uint8)
     for sheet in pyramid(frame, px_per_mm):
         scores, (xs, ys) = _scan(sheet.cells, weights) + finder.bias, sheet.centres()
-        peaks = (scores > _LEAST_SCORE) & (scores == cv2.dilate(scores, np.ones((5, 5), np.uint8)))
-        found += [Region(float(scores[j, i]), float(xs[i]), float(ys[j])) for j, i in np.argwhere(peaks)]
-    kept: list[Region] = []
-    for region in sorted(found, reverse=True):
-        if all(math.dist(region[1:], other[1:]) > _APART_MM * px_per_mm for other in kept):
-            kept.append(region)
-            if len(kept) == _MOST_REGIONS:
-                break
-    return kept
+        peaks = np.argwhere((scores > _LEAST_SCORE) & (scores == cv2.dilate(scores, apart)))
+        found = [Region(float(scores[j, i]), float(xs[i]), float(ys[j])) for j, i in peaks]
+        yield from sorted(found, reverse=True)[:_MOST_REGIONS]
 
 
 class Labelled(NamedTuple):

@@ -195,7 +195,7 @@ class PaperReader(Reader):
 
     def warm_up(self) -> None:
         noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
-        find_regions(noise, 1.0, self._finder)
+        list(find_regions(noise, 1.0, self._finder))
         find_pupil(noise)
 
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
@@ -216,9 +216,10 @@ class PaperReader(Reader):
 
         for place in self._places:
             examine(place, _FOLLOWED_MM * self.optics.px_per_mm)
-        for score, x, y in () if is_complete() else find_regions(frame, self.optics.px_per_mm, self._finder):
-            if not is_complete() and not examine(complex(x, y)) and score > 0:
-                unread.append(complex(x, y))
+        regions = find_regions(frame, self.optics.px_per_mm, self._finder)
+        while not is_complete() and (region := next(regions, None)):
+            if not examine(place := complex(region.x, region.y)) and region.score > 0:
+                unread.append(place)
         self._places = [reading.place for reading in readings]
         return readings, unread
 

@@ -8,7 +8,7 @@ import numpy as np
 from gazerig_inference.features.kernel import Floats, Image, Levels, kernel, ring_level
 
 _RADII_MM = (0.18, 0.35, 0.55)
-_WEAKEST = 5.0  # Of gradients, in grey levels a pixel.
+_WEAKEST = 14  # Of gradients, in grey levels over two pixels.
 _LEAST_RISE = 12.0
 _STRICTNESS = 2
 _MOST_SPOTS, _LEAST_SHARE = 12, 0.03  # Of the strongest spot's symmetry.
@@ -40,8 +40,8 @@ def _votes(image: Image, radius: int) -> Levels:
     counts, weights = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
     for y in range(1, height - 1):
         for x in range(1, width - 1):
-            across = (np.float32(image[y, x + 1]) - np.float32(image[y, x - 1])) / 2
-            down = (np.float32(image[y + 1, x]) - np.float32(image[y - 1, x])) / 2
+            across = np.int32(image[y, x + 1]) - np.int32(image[y, x - 1])
+            down = np.int32(image[y + 1, x]) - np.int32(image[y - 1, x])
             if across * across + down * down > _WEAKEST**2:
                 size = math.sqrt(across * across + down * down)
                 i, j = round(x + radius * across / size), round(y + radius * down / size)
