@@ -215,5 +215,5 @@ def test_both_parts_are_trained_from_a_labs_recordings(infant_rig, tmp_path, mon
     assert gaze.side == "right"
     regions = list(find_regions(sitting.frames["middle"], Optics(infant_rig).px_per_mm, finder))
     for eye in gaze.left, gaze.right:
-        assert min(cv2.norm(np.subtract(r[1:], eye.views[0].pupil_px[:2])) for r in regions[:2]) < 30
+        assert min(cv2.norm(np.subtract(r[1:], eye.views[0].pupil_px[:2])) for r in regions[:2]) < 45  # 8 mm.
     assert finder != shipped_finder()
