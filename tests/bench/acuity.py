@@ -36,14 +36,14 @@ from inference.sitting import Sitting
 KINDS = ("paper", "gazerig")
 TRACKED_INFANTS = 12
 LIVE_S = 110  # At most, so that six fit in the benchmark.
-# The rig, the model, months, the patched eye and the procedure.
+# The rig, the model, months, the patched eye and the procedure. Three run at once, one with three cameras.
 LIVE = (
     ("infant", "preferential", 9, None, "sides"),
     ("reference", "preferential", 24, "right", "sides"),
     ("infant", "geometric", 6, "left", "patch"),
     ("reference at 84 cm", "geometric", 12, None, "patch"),
     ("infant", "geometric", 3, None, "patch"),
-    ("reference at 84 cm", "geometric", 5, "right", "patch"),
+    ("infant", "geometric", 18, "right", "patch"),
 )
 
 
