@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -159,14 +160,26 @@ def test_a_parent_behind_the_subject_is_never_tracked(small_rig):
         assert {gaze.valid for _, (gaze,) in person.look(target, [tracker], samples=6)[1][3:]} == {valid}
 
 
+WARM_THEN_TRACK = """if True:
+    import gc, numba
+    from gazerig_deploy.rigs import REFERENCE
+    from gazerig_inference import follower
+    from gazerig_protocol.rigfile import load_rig
+    from inference.test_tracker import calibrated, measured
+
+    def compiled():
+        kernels = (one for one in gc.get_objects() if isinstance(one, numba.core.dispatcher.Dispatcher))
+        return {(k.__name__, s) for k in kernels if "inference" in k.__module__ for s in k.signatures}
+
+    follower.warm_up()
+    before = compiled()
+    calibrated(measured(load_rig(REFERENCE)), 4)
+    assert before and compiled() == before, compiled() - before
+"""
+
+
 def test_warming_up_leaves_nothing_to_compile():
-    script = (
-        "from gazerig_inference import follower\n"
-        "from gazerig_inference.eyemodel import matching as m, sighting as s, solver\n"
-        "follower.warm_up()\n"
-        "assert all(k.signatures for k in (m.fit_eye, m.follow_eye, s._carry, s._ideal_point, solver.refit))"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", WARM_THEN_TRACK], check=True, cwd=Path(__file__).parents[1])
 
 
 @pytest.mark.parametrize("jump_deg", [40, 70, -140])

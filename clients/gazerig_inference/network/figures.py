@@ -30,7 +30,7 @@ def curves(history: Sequence[Epoch]) -> Figure:
         figure.subplots(1, 3), titles, (loss, mean_deg, 100 * within), strict=True
     ):
         axes.plot(number, values, ".-", color="#0072b2")
-        axes.set(title=title, xlabel="Epoch", ylim=(0, 100 if "%" in title else None))
+        axes.set(title=title, xlabel="Epoch", ylim=(0, 103 if "%" in title else 1.1 * values.max()))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.grid(alpha=0.3)
     return figure
