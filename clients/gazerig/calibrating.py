@@ -26,7 +26,7 @@ from gazerig_protocol.messages.stimulus import (
 from gazerig_protocol.rig import Rig, Screen
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 from gazerig_stimulus import calibration, targets
-from gazerig_stimulus.script import Show, Shown, View
+from gazerig_stimulus.script import Show, Shown, View, play
 
 Order = RunCalibration | RunValidation | RunDriftCheck
 Draw = Callable[[View], object]
@@ -87,14 +87,14 @@ def in_own_window(
     _check(call, order)
     names: Sequence[str | None] = [screens] if screens is None or isinstance(screens, str) else screens
     covered = rig.model_copy(update={"screens": tuple(choose_screen(rig, name) for name in names or [None])})
-    script, answer = _script(order, rig, covered), None
     with _announcer(link) as announce:
         try:
-            while True:
-                step = script.send(answer)
-                answer = _hold(link, draw, announce, step) if isinstance(step, Show) else call(step.command)
-        except StopIteration as end:
-            result: Calibration = end.value
+            result = play(
+                _script(order, rig, covered),
+                lambda step: (
+                    _hold(link, draw, announce, step) if isinstance(step, Show) else call(step.command)
+                ),
+            )
         finally:
             with suppress(GazerigError):
                 announce(_stimulus(_IDLE, link.now_ns()))

@@ -8,6 +8,7 @@ import math
 import random
 import shutil
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ from gazerig_protocol.rig import Camera, Rig
 from gazerig_sim.devices.imu_sensor import FILTER_DELAY_NS, ImuSensor
 from gazerig_sim.scene import Scene, as_built
 from gazerig_stimulus.collection import collect
-from gazerig_stimulus.script import Ask, Show, Shown
+from gazerig_stimulus.script import Aborted, Ask, Show, Shown, Step, play
 
 FULL_FRAMES_EVERY = 500
 _BYTES_A_VIEW = 50_000
@@ -97,19 +98,20 @@ class _Sitting:
 
     def run(self, writer: RecordingWriter) -> None:
         self._writer, self._counts = writer, Counter()
-        script, answer = collect(self.rig, RunTargets().seconds, self._rng.getrandbits(32)), None
-        while self.captures < self._volunteer.captures:
-            try:
-                step, answer = script.send(answer), None
-            except StopIteration:
-                return
-            match step:
-                case Show():
-                    answer = self._show(step)
-                case Ask(ZeroPose()):
-                    self._pose().zero(self.t_ns)
-                case Ask(Mark(text)):
-                    self._capture(text)
+        with suppress(Aborted):
+            play(collect(self.rig, RunTargets().seconds, self._rng.getrandbits(32)), self._perform)
+
+    def _perform(self, step: Step) -> Shown | None:
+        if self.captures == self._volunteer.captures:
+            raise Aborted
+        match step:
+            case Show():
+                return self._show(step)
+            case Ask(ZeroPose()):
+                self._pose().zero(self.t_ns)
+            case Ask(Mark(text)):
+                self._capture(text)
+        return None
 
     def _show(self, step: Show) -> Shown:
         onset_ns = self.t_ns = self.t_ns + round(1e9 / self.rig.screens[0].refresh_hz)

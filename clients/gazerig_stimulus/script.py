@@ -97,3 +97,18 @@ def watch(view: View, seconds: float, watcher: Callable[[Sample], bool]) -> Scri
 
 def ask(command: Command[Result]) -> Script[Result]:
     return cast(Result, (yield Ask(command)))
+
+
+def play(script: Script[Outcome], perform: Callable[[Any], Any]) -> Outcome:
+    """Run a script to its end. What `perform` returns is sent in, and what it raises is thrown in."""
+    resume: Any = script.send
+    answer = None
+    while True:
+        try:
+            step = resume(answer)
+        except StopIteration as end:
+            return cast(Outcome, end.value)
+        try:
+            answer, resume = perform(step), script.send
+        except GazerigError as error:
+            answer, resume = error, script.throw

@@ -56,6 +56,7 @@ from gazerig_stimulus.script import (
     View,
     Watch,
     ask,
+    play,
     show,
 )
 from gazerig_stimulus.sound import Speaker
@@ -157,21 +158,17 @@ class Stage(Closeable):
 
     def play(self, script: Script[Outcome]) -> Outcome:
         self._busy, self._abort, aborted = True, False, False
-        resume: Any = script.send
-        answer = None
+
+        def perform(step: Step) -> Any:
+            nonlocal aborted
+            answer = self._perform(step)
+            if self._ending and not aborted:
+                aborted = True
+                raise Aborted("It was stopped before its end.")
+            return answer
+
         try:
-            while True:
-                step = resume(answer)
-                try:
-                    answer, resume = self._perform(step), script.send
-                    if self._ending and not aborted:
-                        aborted = True
-                        raise Aborted("It was stopped before its end.")
-                except GazerigError as error:
-                    answer, resume = error, script.throw
-        except StopIteration as end:
-            outcome: Outcome = end.value
-            return outcome
+            return play(script, perform)
         finally:
             self._busy = self._paused = False
             self._rest()

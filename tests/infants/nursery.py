@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gazerig_inference.tracker import Tracker
-from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.fields import bearing_of
 from gazerig_protocol.messages.acuity import Acuity, Child
 from gazerig_sim.infant import InfantScene, draw_infant
@@ -23,7 +22,7 @@ from gazerig_stimulus.acuity import layout
 from gazerig_stimulus.acuity.belief import no_result
 from gazerig_stimulus.acuity.session import LONGEST_S, Easel, Session
 from gazerig_stimulus.gazing import Sample, Sampler
-from gazerig_stimulus.script import Shown, Watch
+from gazerig_stimulus.script import Shown, Watch, play
 from inference.sitting import Sitting
 
 RATE_HZ = 30
@@ -136,16 +135,7 @@ class Visit:
         self._tracked, self._lost_until_s = 0j, 0.0
 
     def play(self, script):
-        resume, answer = script.send, None
-        while True:
-            try:
-                step = resume(answer)
-            except StopIteration as end:
-                return end.value
-            try:
-                resume, answer = script.send, self.perform(step)
-            except GazerigError as error:
-                resume, answer = script.throw, error
+        return play(script, self.perform)
 
     def perform(self, step):
         return self._watch(step) if isinstance(step, Watch) else self.published.append(step.message)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gazerig_protocol.errors import GazerigError, NoAnswer, Refused
+from gazerig_protocol.errors import NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import Mark, ZeroPose
 from gazerig_protocol.messages.gaze import Calibrate, Calibration, CurrentCalibrations, PointError
 from gazerig_protocol.messages.recording import (
@@ -13,7 +13,7 @@ from gazerig_protocol.messages.recording import (
 )
 from gazerig_protocol.messages.stimulus import RunTargets
 from gazerig_stimulus import calibration, collection, experiments, targets
-from gazerig_stimulus.script import Aborted, Ask, Show, Shown, StimulusError
+from gazerig_stimulus.script import Aborted, Ask, Show, Shown, StimulusError, play
 
 
 class Room:
@@ -26,16 +26,7 @@ class Room:
         self.on_show, self.press_s = lambda view: None, 1.5
 
     def play(self, script):
-        resume, answer = script.send, None
-        while True:
-            try:
-                step = resume(answer)
-            except StopIteration as end:
-                return end.value
-            try:
-                resume, answer = script.send, self._perform(step)
-            except GazerigError as error:
-                resume, answer = script.throw, error
+        return play(script, self._perform)
 
     def shown(self, phase):
         return [view.target for view in self.views if view.phase == phase]
