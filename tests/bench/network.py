@@ -1,8 +1,8 @@
 """The speed of gaze networks, one bundle at a time and on one thread, as the inference process runs them.
 
-PyTorch eager on the paper's full network is the baseline. The networks are trained here only briefly, since
-weights do not change speed; `--paper` and `--ours` take trained files instead. The whole way from a bundle's
-frames to gaze is timed too, on a stretch rendered at 90 Hz.
+The baseline is PyTorch eager on the paper's full network, on one thread or all, whichever is quicker. The
+networks are trained here only briefly, since weights do not change speed; `--paper` and `--ours` take trained
+files instead. The whole way from a bundle's frames to gaze is timed too, on a stretch rendered at 90 Hz.
 """
 
 import argparse
@@ -43,8 +43,13 @@ def networks_ms(dataset, paper, ours):
     """Medians. The contenders take turns, so that the host's load falls on them alike."""
     eager, names = PaperNetwork(dataset.rig, head=True).eval(), {*paper.wanted, *ours.wanted}
     bundles = list(batches(dataset, dataset.choose(dataset.names, TEST), names, dataset.names, 1))
+
+    def in_pytorch(inputs):
+        return eager(*(torch.from_numpy(inputs[name]) for name in eager.inputs))
+
     contenders = {
-        "pytorch": lambda inputs: eager(*(torch.from_numpy(inputs[name]) for name in eager.inputs)),
+        "pytorch": in_pytorch,
+        "pytorch_all_cores": in_pytorch,
         "paper_float32": Network(to_onnx(eager, paper.card, bundles[0])).run,
         "paper": paper.run,
         "ours": ours.run,
@@ -53,6 +58,7 @@ def networks_ms(dataset, paper, ours):
     with torch.inference_mode():
         for _ in range(ROUNDS):
             for name, run in contenders.items():
+                torch.set_num_threads(len(os.sched_getaffinity(0)) if name == "pytorch_all_cores" else 1)
                 for inputs in bundles:
                     start_s = time.perf_counter()
                     run(inputs)
@@ -96,15 +102,15 @@ def main():
             if not files[role]:
                 files[role] = folder / f"{role}.onnx"
                 train(dataset, recipe, files[role])
-        torch.set_num_threads(1)
         cv2.setNumThreads(1)
         paper, ours = (Network.load(files[role]) for role in ("paper", "ours"))
         each_ms, whole_ms = networks_ms(dataset, paper, ours), whole_way_ms(rig, args.seed, files)
+    baseline_ms = min(each_ms["pytorch"], each_ms["pytorch_all_cores"])
     figures = {
-        "speed_ratio": round(each_ms["pytorch"] / each_ms["paper"], 2),
+        "speed_ratio": round(baseline_ms / each_ms["paper"], 2),
         "int8": paper.card.int8,
-        "speed_ratio_float32": round(each_ms["pytorch"] / each_ms["paper_float32"], 2),
-        "ours_speed_ratio": round(each_ms["pytorch"] / each_ms["ours"], 1),
+        "speed_ratio_float32": round(baseline_ms / each_ms["paper_float32"], 2),
+        "ours_speed_ratio": round(baseline_ms / each_ms["ours"], 1),
         "network_ms": each_ms,
         "frames_to_gaze_ms": whole_ms,
         "keeps_up_with_90_hz": all(ms["mean"] < 1000 / 90 for ms in whole_ms.values()),
