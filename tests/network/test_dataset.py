@@ -120,6 +120,18 @@ def test_the_haar_cascades_find_the_eyes_of_a_real_face(shared_data):
     assert haar.find_eyes(np.full((512, 512), 90, np.uint8)) is None
 
 
+def test_both_finders_crop_the_same_eyes(reference_rig):
+    sitting = Sitting(measured(reference_rig), 4, zeroed=True, glasses=False, head_range_mm=0)
+    sitting.look(ScreenPoint("middle", 1280, 300), [], samples=1)
+    header, _ = sitting.film()
+    for finder in ("gazerig", "haar"):
+        for crop in (
+            Reader(sitting.rig, "both", finder, ["crops"]).read(header, sitting.frames).inputs["crops"]
+        ):
+            darkest = cv2.minMaxLoc(cv2.blur(crop, (5, 5)))[2]
+            assert math.dist(darkest, (32, 32)) < 10
+
+
 @pytest.mark.parametrize("drift_deg_min", [1, -1.5])
 def test_yaw_stays_true_through_twenty_minutes_of_drift(reference_rig, drift_deg_min):
     sitting = Sitting(measured(reference_rig), 3, zeroed=True, glasses=False)

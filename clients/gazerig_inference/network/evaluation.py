@@ -18,7 +18,7 @@ from gazerig_inference.network.dataset import TEST, TRAINING, VALIDATION, Datase
 from gazerig_inference.network.runtime import Network
 from gazerig_inference.network.scores import NO_ANSWER, Errors, score
 from gazerig_inference.tracker import Tracker
-from gazerig_protocol.messages.gaze import Look, ScreenPoint
+from gazerig_protocol.messages.gaze import CLASSIFIER, Look, ScreenPoint
 
 GROUPS = {"paper_split": "The paper's split", "held_out": "Held-out people"}
 _CALIBRATION_CAPTURES, _REPEATS, _REPEAT_NS = 120, 4, 40_000_000
@@ -28,6 +28,8 @@ def evaluate(
     model: str, dataset: Dataset, workers: int | None = None, progress: Progress = silent
 ) -> dict[str, Errors]:
     """By the keys of `GROUPS`. A group is absent if the dataset has nobody for it."""
+    if model == CLASSIFIER:
+        raise DatasetError("The left/right classifier gives no pixel to score. Give another --model.")
     if model in MODELS:
         jobs = [_Sitter(model, dataset.folder, name) for name in dataset.names]
         people = list(spread(_score_tracker, jobs, "People", workers, progress))

@@ -19,7 +19,7 @@ from gazerig_inference.network.choices import Finder, Threshold
 from gazerig_inference.network.heading import Heading
 from gazerig_inference.screens import Screens
 from gazerig_protocol.messages.acquisition import Bundle
-from gazerig_protocol.rig import LED_CHANNELS, Rig
+from gazerig_protocol.rig import LED_CHANNELS, Rig, Screen
 from gazerig_protocol.ring import Image
 
 Inputs = dict[str, NDArray[Any]]
@@ -65,11 +65,7 @@ class Reader:
         self._screens, self._heading = Screens(rig), Heading()
         self._cameras = [camera.name for camera in rig.cameras]
         self._columns = {name: shape for name, _, shape in input_fields(rig)}["eyes"][1]
-        viewpoints = [Viewpoint(camera) for camera in rig.cameras]
-        self.viewpoint_of = {
-            screen.name: min(viewpoints, key=lambda v, at=screen.centre_mm: math.dist(v.position_mm, at))  # type: ignore[misc]
-            for screen in rig.screens
-        }
+        self.viewpoint_of = {screen.name: _nearest_camera(rig, screen) for screen in rig.screens}
 
     def read(self, header: Bundle, frames: Mapping[str, Image], screen: str | None = None) -> Reading:
         """Crops come from the camera of `screen`, or else of the screen that the eyes seem to look at."""
@@ -129,6 +125,10 @@ class Reader:
         for view, led, x, y, _ in eye.glints.tolist():
             if view == 0:
                 glints[eye.channels[int(led)]] = 1, (x - pupil_x) * depth_mm, (y - pupil_y) * depth_mm
+
+
+def _nearest_camera(rig: Rig, screen: Screen) -> Viewpoint:
+    return Viewpoint(min(rig.cameras, key=lambda camera: math.dist(camera.position_mm, screen.centre_mm)))
 
 
 def _crop(frame: Image, x: float, y: float, side_px: float) -> Image:

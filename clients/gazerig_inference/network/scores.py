@@ -1,5 +1,6 @@
 """How near a model's answers are to the targets."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,12 @@ class Errors(NamedTuple):
 
     def summary(self) -> dict[str, float | None]:
         deg = self.deg[~np.isnan(self.deg)]
-        figures = {"mean_deg": np.mean, "median_deg": np.median, "p95_deg": lambda e: np.percentile(e, 95)}
+        spread = [deg.mean(), *np.percentile(deg, (50, 95))] if len(deg) else []
         return {
             "captures": len(self.numbers),
             "unanswered": len(self.numbers) - len(deg),
             "within_30px": round(float(self.within.mean()), 4),
-            **{name: round(float(figure(deg)), 3) if len(deg) else None for name, figure in figures.items()},  # type: ignore[operator]
+            **dict(zip_longest(("mean_deg", "median_deg", "p95_deg"), np.round(spread, 3).tolist())),
         }
 
 
