@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from gazerig_inference.network.choices import Architecture, CameraChoice, Finder, Threshold
+from gazerig_inference.network.inputs import Inputs, thresholded
 from gazerig_protocol.messages.base import Record
 from gazerig_protocol.rig import Rig
 
@@ -23,6 +24,12 @@ class Preprocessing(Record, frozen=True):
     camera: CameraChoice = "gaze"  #: Whose screen's camera gave the crops. Live, it is always the gaze's.
     threshold: Threshold = "none"
     level: Annotated[int, Meta(ge=1, le=255)] = 200
+
+    def applied(self, inputs: Inputs) -> Inputs:
+        """The inputs as the network takes them."""
+        if "crops" not in inputs:
+            return inputs
+        return inputs | {"crops": thresholded(inputs["crops"], self.threshold, self.level)}
 
 
 class Person(Record, frozen=True):

@@ -17,7 +17,7 @@ from gazerig_inference.network.batches import batches
 from gazerig_inference.network.card import METADATA_KEY, Card
 from gazerig_inference.network.dataset import TRAINING, VALIDATION, Dataset
 from gazerig_inference.network.evaluation import score_network
-from gazerig_inference.network.inputs import Inputs, thresholded
+from gazerig_inference.network.inputs import Inputs
 from gazerig_inference.network.ours import OurNetwork
 from gazerig_inference.network.paper import PaperNetwork
 from gazerig_inference.network.runtime import Answers, Network
@@ -35,12 +35,8 @@ def export(network: OurNetwork | PaperNetwork, card: Card, dataset: Dataset, out
     examples = list(batches(dataset, numbers, network.inputs, people, 16))
     graph = to_onnx(network, card, examples[0])
     if isinstance(network, PaperNetwork):
-        how = card.preprocessing
-        examples = [
-            batch | {"crops": thresholded(batch["crops"], how.threshold, how.level)} for batch in examples
-        ]
         small_card, trial = msgspec.structs.replace(card, int8=True), dataset.choose(people, VALIDATION)
-        small = to_int8(graph, small_card, examples)
+        small = to_int8(graph, small_card, list(map(card.preprocessing.applied, examples)))
         before_deg, after_deg = (
             score_network(Network(one, threads=0), dataset, trial[:_TRIAL_CAPTURES]).deg.mean()
             for one in (graph, small)

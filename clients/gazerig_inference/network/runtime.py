@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazerig_inference.network.card import METADATA_KEY, VERSION, Card, differences
-from gazerig_inference.network.inputs import Inputs, thresholded
+from gazerig_inference.network.inputs import Inputs
 from gazerig_protocol.errors import GazerigError, RigFileError
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.rigfile import parse_rig
@@ -74,10 +74,5 @@ class Network:
         return next((n for n, known in enumerate(self.card.people, 1) if known.name == person), 0)
 
     def run(self, inputs: Inputs) -> Answers:
-        feed, how = (
-            {name: np.ascontiguousarray(inputs[name]) for name in self.wanted},
-            self.card.preprocessing,
-        )
-        if "crops" in feed:
-            feed["crops"] = thresholded(feed["crops"], how.threshold, how.level)
-        return Answers(*self._session.run(None, feed))
+        feed = {name: np.ascontiguousarray(inputs[name]) for name in self.wanted}
+        return Answers(*self._session.run(None, self.card.preprocessing.applied(feed)))

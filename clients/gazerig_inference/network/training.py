@@ -23,7 +23,6 @@ from gazerig_inference.network import card, figures
 from gazerig_inference.network.batches import batches
 from gazerig_inference.network.dataset import TRAINING, VALIDATION, Dataset, DatasetError
 from gazerig_inference.network.export import export
-from gazerig_inference.network.inputs import thresholded
 from gazerig_inference.network.ours import OurNetwork
 from gazerig_inference.network.paper import PaperNetwork
 from gazerig_inference.network.recipe import Recipe
@@ -165,11 +164,9 @@ class _Training:
     def _tensors(
         self, numbers: NDArray[np.int64], names: tuple[str, ...], size: int
     ) -> Iterator[list[Tensor]]:
-        for batch in batches(self._dataset, numbers, names, self._people, size):
-            if "crops" in batch:
-                batch["crops"] = thresholded(
-                    batch["crops"], self._preprocessing.threshold, self._preprocessing.level
-                )
+        for batch in map(
+            self._preprocessing.applied, batches(self._dataset, numbers, names, self._people, size)
+        ):
             yield [torch.from_numpy(batch[name]).to(self._device) for name in names]
 
     def _validate(self) -> Errors:

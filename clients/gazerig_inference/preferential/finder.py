@@ -14,7 +14,6 @@ from gazerig_inference.preferential.files import Finder, decode
 from gazerig_protocol.errors import GazerigError
 
 ROWS, COLUMNS, BINS = 4, 6, 12
-LENGTH = ROWS * COLUMNS * BINS
 _STRIDE_PX = 3  # Half a cell, in a picture reduced until an adult's eye fills the window.
 _SIZES = (0.95, 0.75, 1.2)  # Millimetres to the reduced pixel: the usual, an infant's, a near adult's.
 _WEAKEST = 0.06  # Of gradients, as a share of the level around them.
