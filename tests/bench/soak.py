@@ -1,13 +1,15 @@
 """Everything running for a long time: does any process grow, leak descriptors or lose data?
 
-The rig runs at full size on looped frames. A script takes every gaze sample and sends markers, another reads
-the Pupil bridge, the screens show targets, and the console is asked for previews. Each minute a recording of
-the eyes is made, verified and deleted. Memory is each process's own, with its children's and without the
-shared rings. Growth compares the run's third quarter with its last, since inference takes five minutes to
-fill its history. Exits 1 if a process ends, a recording is damaged, or a sample is missing.
+The rig runs at full size on looped frames. One script takes every gaze sample and sends markers, and one
+reads each of the three bridges, over loopback. The screens show targets, and the console is asked for
+previews. Each minute a recording of the eyes is made, verified and deleted. Memory is each process's own,
+with its children's and without the shared rings. Growth compares the run's third quarter with its last,
+since inference takes five minutes to fill its history. Exits 1 if a process ends, a recording is damaged,
+or a sample is missing.
 """
 
 import argparse
+import itertools
 import json
 import shutil
 import sys
@@ -19,12 +21,15 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pylsl
 import zmq
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import gazerig
 from bridges.scripted import three_free_ports
+from gazerig_bridges.keys import Keys
+from gazerig_bridges.lsl import THIS_HOST_ONLY
 from gazerig_dataset.verify import OUR_STAGES, verify
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import Refused
@@ -50,7 +55,7 @@ def follow_the_gaze(pipe):
     pipe.send(tally)
 
 
-def read_the_bridge(pipe, port):
+def read_pupil(pipe, port):
     context, messages = zmq.Context(), 0
     with context.socket(zmq.REQ) as remote, context.socket(zmq.SUB) as gazes:
         remote.connect(f"tcp://127.0.0.1:{port}")
@@ -60,6 +65,41 @@ def read_the_bridge(pipe, port):
         while not pipe.poll():
             messages += bool(gazes.poll(100) and gazes.recv_multipart())
     pipe.send(messages)
+
+
+def read_lsl(pipe):
+    pylsl.set_config_content(THIS_HOST_ONLY)
+    inlet, messages = pylsl.StreamInlet(pylsl.resolve_byprop("name", "gazerig-gaze")[0]), 0
+    while not pipe.poll():
+        messages += len(inlet.pull_chunk(timeout=0.1)[0])
+    pipe.send(messages)
+
+
+def read_with_a_key(pipe, key_file):
+    with gazerig.connect(key=key_file) as rig:
+        pipe.send(sum(1 for _ in itertools.takewhile(lambda _: not pipe.poll(), rig.samples())))
+
+
+def start_bridges(load):
+    """Returns, by bridge, the pipe to a script that reads it."""
+
+    def bridge(name, *options):
+        process = load.rig.launch("gazerig", "bridge", name, *options)
+        load.processes[f"{name} bridge"] = psutil.Process(process.pid)
+
+    keys, key_file = Keys(load.rig.runtime.folder / "keys"), load.rig.runtime.folder / "soak.key"
+    pupil_port = network_port = three_free_ports()
+    while abs(network_port - pupil_port) < 3:
+        network_port = three_free_ports()
+    keys.issue("soak", "127.0.0.1", network_port, key_file)
+    bridge("pupil", "--port", pupil_port)
+    bridge("network", "--address", "127.0.0.1", "--port", network_port, "--keys", keys.folder)
+    bridge("lsl")
+    return {
+        "pupil": load.script("pupil script", read_pupil, pupil_port),
+        "network": load.script("network script", read_with_a_key, key_file),
+        "lsl": load.script("lsl script", read_lsl),
+    }
 
 
 def show_targets(runtime, stop):
@@ -83,11 +123,7 @@ def main():
     memory, descriptors, recorded, stop = [], [], Counter(), threading.Event()
     with full_load(options.seed, "inference", "recorder", "stimulus") as load:
         script = load.script("script", follow_the_gaze)
-        port = three_free_ports()
-        load.processes["bridge"] = psutil.Process(
-            load.rig.launch("gazerig", "bridge", "pupil", "--port", port).pid
-        )
-        reader = load.script("pupil script", read_the_bridge, port)
+        readers = start_bridges(load)
         screens = threading.Thread(target=show_targets, args=(load.rig.runtime, stop), daemon=True)
         screens.start()
         began_s, before_s, before = time.monotonic(), load.totals(cpu_s), load.rig.health()
@@ -115,8 +151,9 @@ def main():
         seconds, after, after_s = time.monotonic() - began_s, load.rig.health(), load.totals(cpu_s)
         ended = [name for name, process in load.processes.items() if process.status() == psutil.STATUS_ZOMBIE]
         previews = load.previews - previews
-        script.send("stop"), reader.send("stop")
-        followed, bridged = script.recv(), reader.recv()
+        for pipe in (script, *readers.values()):
+            pipe.send("stop")
+        followed, bridged = script.recv(), {name: pipe.recv() for name, pipe in readers.items()}
     frames_lost = Counter(after.lost) - Counter(before.lost)
     lost = {
         "daemon": frames_lost.total(),
@@ -135,9 +172,9 @@ def main():
         }
         for place, name in enumerate(before_s)
     }
-    print(f"{'':<12}", *(f"{key:>18}" for key in processes["daemon"]))
+    print(f"{'':<15}", *(f"{key:>18}" for key in processes["daemon"]))
     for name, row in processes.items():
-        print(f"{name:<12}", *(f"{value:>18}" for value in row.values()))
+        print(f"{name:<15}", *(f"{value:>18}" for value in row.values()))
     product = [row for name, row in processes.items() if name != "simulator"]
     figures = {
         "minutes": round(seconds / 60, 1),
