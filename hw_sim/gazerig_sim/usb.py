@@ -1,5 +1,6 @@
 """The simulator's end of the cameras' USB cables: it answers the stand-in PySpin and holds the buffers."""
 
+import ctypes
 import mmap
 import os
 import socket
@@ -18,12 +19,15 @@ from gazerig_sim.devices.camera import Camera, Exposure
 from gazerig_sim.devices.camera_nodes import SdkError
 from gazerig_sim.standins import camera_link as link
 
+_MFD_CLOEXEC = 1
+
 
 class Buffers:
     """Pictures in memory that the SDK's process maps too. It has no name, so it cannot leak."""
 
     def __init__(self, count: int, height: int, width: int) -> None:
-        self.file = os.fdopen(os.memfd_create("gazerig-sim"), "r+b")
+        # Through libc, since conda's and uv's Pythons are built without `os.memfd_create`.
+        self.file = os.fdopen(ctypes.CDLL(None).memfd_create(b"gazerig-sim", _MFD_CLOEXEC), "r+b")
         self.file.truncate(link.FLAGS_BYTES + count * height * width)
         self.flags = mmap.mmap(self.file.fileno(), 0)
         self.pictures: Image = np.ndarray((count, height, width), np.uint8, self.flags, link.FLAGS_BYTES)
