@@ -154,10 +154,8 @@ def test_the_simulators_glints_and_pupil_edge(rig, asphericity):
                 compared += 1
                 assert math.dist(glint[:3] + EYE_MM, their_glint) < 0.001
         for point_mm in outline:  # The pupil's edge is a ramp 0.014 mm wide at this sharpness.
-            albedo = optics.globe_albedo(ball, camera_mm, tuple(point_mm - camera.position_mm), 100.0, iris)
-            assert (albedo - person.pupil_albedo) / (
-                person.iris_albedo - person.pupil_albedo
-            ) == pytest.approx(0.5, abs=0.07)
+            _, of_iris, *_ = optics.on_globe(ball, camera_mm, tuple(point_mm - camera.position_mm), 100.0)
+            assert of_iris / person.iris_albedo == pytest.approx(0.5, abs=0.07)
     assert compared >= 12
 
 

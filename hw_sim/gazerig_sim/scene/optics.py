@@ -149,22 +149,22 @@ def _ramp(value: float) -> float:
     return min(max(value + 0.5, 0.0), 1.0)
 
 
-@kernel
-def globe_albedo(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float, iris: Picture) -> float:
-    """The albedo that a ray meets on the eyeball. `sharpness` is pixels to the millimetre."""
+@inlined
+def on_globe(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float) -> tuple[float, float, float, float]:
+    """What a ray meets on the eyeball: an albedo, the share of the iris's texture to add, and where in that.
+
+    `sharpness` is pixels to the millimetre. A ray that misses the cornea takes the same steps, to no effect.
+    """
     p, v = _into(eye.axes, along(start, -1.0, eye.apex)), unit(_into(eye.axes, ray))
     a, b, c, d = eye.cornea
     slope = (a * p[0] + b * p[1], b * p[0] + c * p[1], d * p[2] - 1)
     bend = (a * v[0] + b * v[1], b * v[0] + c * v[1], d * v[2])
     half, level = dot(slope, v), dot(slope, p) - p[2]
     root = half * half - dot(bend, v) * level
-    if root <= 0 or half >= 0:
-        return eye.albedo[2]
-    distance = level / (math.sqrt(root) - half)
+    distance = level / max(math.sqrt(max(root, 0.0)) - half, 1e-6)
     hit = along(p, distance, v)
-    white = _ramp((math.sqrt(hit[0] * hit[0] + 1.1 * hit[1] * hit[1]) - eye.iris_radius) / 0.8)
-    if white == 1:
-        return eye.albedo[2]
+    limbus = _ramp((math.sqrt(hit[0] * hit[0] + 1.1 * hit[1] * hit[1]) - eye.iris_radius) / 0.8)
+    white = limbus if min(root, -half) > 0 else 1.0
     normal = unit(along(slope, distance, bend))
     cos = -dot(normal, v)
     inner = along(v, cos - math.sqrt(CORNEAL_INDEX**2 - 1 + cos * cos), normal)
@@ -179,10 +179,9 @@ def globe_albedo(eye: Eyeball, start: Vec3, ray: Vec3, sharpness: float, iris: P
     beyond = radius - eye.pupil[2] * (1 + lobes)
     # The iris's pattern stretches with it: the texture's ring from 2 to 6 mm spans pupil to root.
     stretched = IRIS_TEXELS_PER_MM * (2 + 4 * min(max(beyond / (eye.iris_radius - eye.pupil[2]), 0.0), 1.0))
-    middle = iris.shape[0] / 2
-    tissue = eye.albedo[1] * iris[int(middle + stretched * y), int(middle + stretched * x)]
-    inside = eye.albedo[0] + _ramp(beyond * sharpness * 0.7) * (tissue - eye.albedo[0])
-    return float(inside + white * (eye.albedo[2] - inside))
+    tissue = (1 - white) * _ramp(beyond * sharpness * 0.7)
+    plain = white * eye.albedo[2] + (1 - white - tissue) * eye.albedo[0]
+    return plain, tissue * eye.albedo[1], stretched * x, stretched * y
 
 
 @inlined
@@ -225,9 +224,9 @@ def trace_eye(
 
     `rays` holds the top-left pixel's ray, and its change with each column and each row.
     """
-    height, width = picture.shape
-    # Each row is done in two passes, so that the first, which has no branches, runs on vectors.
-    xs, ys, zs, tints, openings, shades = np.empty((6, width))
+    (height, width), middle = picture.shape, len(iris) / 2
+    # Each row is done in passes, so that the two with the sums have no branches, and run on vectors.
+    xs, ys, zs, tints, openings, shades, plains, tissues, iris_xs, iris_ys = np.empty((10, width))
     for j in range(height):
         first = along(rays[0], float(j), rays[2])
         for i in range(width):
@@ -236,12 +235,19 @@ def trace_eye(
             xs[i], ys[i], zs[i] = at
             tint, opening, shades[i] = _lids(eye, at, sharpness)
             tints[i], openings[i] = tint if met else 1.0, opening if met else 0.0
+        left, right = width, 0
+        for i in range(width):
+            left = min(left, i if openings[i] > 0 else width)
+            right = max(right, i + 1 if openings[i] > 0 else 0)
+        for i in range(np.uint64(left), np.uint64(right)):
+            _, ray = _behind_lens(eye, camera, along(first, float(i), rays[1]))
+            at = xs[i], ys[i], zs[i]
+            plains[i], tissues[i], iris_xs[i], iris_ys[i] = on_globe(eye, at, ray, sharpness)
         for i in range(width):
             pores = skin[np.uint8(np.int32(ys[i] * 7 + 4096)), np.uint8(np.int32(xs[i] * 7 + 4096))]
             level = picture[j, i] * pores * tints[i]
-            if openings[i] > 0 and seen[j, i] > 0:
-                _, ray = _behind_lens(eye, camera, along(first, float(i), rays[1]))
-                albedo = globe_albedo(eye, (xs[i], ys[i], zs[i]), ray, sharpness, iris)
+            if openings[i] > 0:
+                albedo = plains[i] + tissues[i] * iris[int(middle + iris_ys[i]), int(middle + iris_xs[i])]
                 albedo += _ramp(xs[i] * eye.nasal - 10.8) * (0.85 * pores - albedo)  # The caruncle.
                 level += openings[i] * (light * shades[i] * albedo - level)
             picture[j, i] += seen[j, i] * (level - picture[j, i])

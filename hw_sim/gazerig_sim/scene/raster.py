@@ -62,57 +62,56 @@ def shade(normals: Picture, lights: Picture, out: Picture) -> None:
             out[n] += strength * diffuse * (_F(1) + _F(0.35) * sheen)
 
 
-@inlined
-def _narrow(low: float, high: float, value: float, slope: float) -> tuple[float, float]:
-    """The part of a span in which a line is not negative."""
-    zero = min(max(-value / (slope if slope != 0 else 1e-12), -1e6), 1e6)
-    return max(low, zero) if slope >= 0 else low, high if slope >= 0 else min(high, zero)
-
-
 @kernel
 def fill_mesh(spots: Picture, light: Picture, albedo: Picture, picture: Picture, depth: Picture) -> None:
-    """Draw the triangles of a grid of projected points that face the camera, nearest on top."""
-    rings, columns = albedo.shape[0] // TEXELS, albedo.shape[1] // TEXELS
+    """Draw the triangles of a grid of projected points that face the camera, nearest on top.
+
+    A triangle covers some five pixels, so branches cost more than sums. Its box is walked in one loop, and a
+    pixel that is outside or hidden is stored all the same, in a spare place after the last.
+    """
+    (height, width), columns, spare = depth.shape, albedo.shape[1] // TEXELS, depth.size
     xs, ys, zs = spots[0], spots[1], spots[2]
-    for ring in range(rings - 1):
+    nearest, lights = np.append(depth, _F(0)), np.full(spare + 1, -1, np.float32)
+    texels = np.empty(spare + 1, np.uint32)
+    for ring in range(len(xs) // columns - 1):
         for column in range(columns - 1):
             for half in range(2):
-                sign = 1 - 2 * half
-                a = (ring + half) * columns + column + half
-                b, c = a + sign, a + sign * columns
-                bx, by, cx, cy = xs[b] - xs[a], ys[b] - ys[a], xs[c] - xs[a], ys[c] - ys[a]
+                sign, corner = 1 - 2 * half, (ring + half) * columns + column + half
+                a, b, c = np.uint32(corner), np.uint32(corner + sign), np.uint32(corner + sign * columns)
+                x0, y0, z0, lit = xs[a], ys[a], zs[a], light[a]
+                bx, by, cx, cy = xs[b] - x0, ys[b] - y0, xs[c] - x0, ys[c] - y0
                 area = bx * cy - by * cx
                 if area <= 1e-6:
                     continue
-                top = max(math.ceil(min(ys[a], ys[b], ys[c])), 0)
-                bottom = min(math.floor(max(ys[a], ys[b], ys[c])), picture.shape[0] - 1)
-                # A pixel's shares of the two sides from `a` change by this much with each column.
-                du, dv = cy / area, -by / area
-                for y in range(top, bottom + 1):
-                    u0, v0 = -(y - ys[a]) * cx / area, (y - ys[a]) * bx / area
-                    low, high = _narrow(-xs[a], picture.shape[1] - 1.0 - xs[a], u0, du)
-                    low, high = _narrow(low, high, v0, dv)
-                    low, high = _narrow(low, high, 1 - u0 - v0, -du - dv)
-                    for x in range(
-                        max(math.ceil(low + xs[a]), 0),
-                        min(math.floor(high + xs[a] + 1e-4) + 1, picture.shape[1]),
-                    ):
-                        u, v = u0 + (x - xs[a]) * du, v0 + (x - xs[a]) * dv
-                        z, at = (
-                            zs[a] + u * (zs[b] - zs[a]) + v * (zs[c] - zs[a]),
-                            (np.uint32(y), np.uint32(x)),
-                        )
-                        if z < depth[at]:
-                            row = np.uint32((ring + half + sign * min(max(v, 0), 1) + 0.5) * TEXELS)
-                            texel = albedo[
-                                row, np.uint32((column + half + sign * min(max(u, 0), 1) + 0.5) * TEXELS)
-                            ]
-                            lit = light[a] + u * (light[b] - light[a]) + v * (light[c] - light[a])
-                            picture[at], depth[at] = texel * lit, z
+                left, right = _span(x0, xs[b], xs[c], width)
+                top, bottom = _span(y0, ys[b], ys[c], height)
+                bz, cz, b_lit, c_lit = zs[b] - z0, zs[c] - z0, light[b] - lit, light[c] - lit
+                down, across = _F((ring + half + 0.5) * TEXELS), _F((column + half + 0.5) * TEXELS)
+                x, y, scale, step = left, top, _F(1) / area, _F(sign * TEXELS)
+                for _ in range(max(right - left, 0) * max(bottom - top, 0)):
+                    dx, dy, at = _F(x) - x0, _F(y) - y0, np.uint32(y * width + x)
+                    u, v = (dx * cy - dy * cx) * scale, (dy * bx - dx * by) * scale
+                    z = z0 + u * bz + v * cz
+                    lost = (min(u, v, _F(1) - u - v) < _F(-1e-4)) | (z >= nearest[at])
+                    to = np.uint32(max(np.int64(at), np.int64(lost) * spare))
+                    nearest[to], lights[to] = z, lit + u * b_lit + v * c_lit
+                    texels[to] = np.int32(down + step * v) * albedo.shape[1] + np.int32(across + step * u)
+                    wrapped = np.int64(x + 1 == right)
+                    x, y = x + 1 - wrapped * (right - left), y + wrapped
+    albedos, levels, depths = albedo.reshape(-1), picture.reshape(-1), depth.reshape(-1)
+    for n in range(spare):
+        if lights[n] >= 0:
+            levels[n], depths[n] = lights[n] * albedos[texels[n]], nearest[n]
+
+
+@inlined
+def _span(a: float, b: float, c: float, size: int) -> tuple[int, int]:
+    """The first pixel between three places, and the one after the last."""
+    return max(math.ceil(min(a, b, c)), 0), min(math.floor(max(a, b, c)) + 1, size)
 
 
 @kernel
-def draw_hairs(spots: Picture, joints: int, cover: float, clear: Picture) -> None:
+def draw_hairs(spots: Picture, joints: int, opacity: float, clear: Picture) -> None:
     """Dim `clear` under tapering hairs, each a run of `joints` projected points."""
     for n in range(spots.shape[1] - 1):
         joint = n % joints
@@ -124,13 +123,21 @@ def draw_hairs(spots: Picture, joints: int, cover: float, clear: Picture) -> Non
         for step in range(steps):
             x, y = spots[0, n] + dx * step / steps, spots[1, n] + dy * step / steps
             if 0 <= x < clear.shape[1] - 1 and 0 <= y < clear.shape[0] - 1:
-                ink = min(cover * length / steps * (1 - 0.8 * (joint + step / steps) / (joints - 1)), 1.0)
+                ink = min(opacity * length / steps * (1 - 0.8 * (joint + step / steps) / (joints - 1)), 1.0)
                 i, j = int(x), int(y)
                 u, v = x - i, y - j
                 clear[j, i] *= 1 - ink * (1 - u) * (1 - v)
                 clear[j, i + 1] *= 1 - ink * u * (1 - v)
                 clear[j + 1, i] *= 1 - ink * (1 - u) * v
                 clear[j + 1, i + 1] *= 1 - ink * u * v
+
+
+@kernel
+def cover(picture: Picture, clear: Picture, seen: Picture, level: float) -> None:
+    """Lay hairs of one level over a picture."""
+    for j in range(picture.shape[0]):
+        for i in range(picture.shape[1]):
+            picture[j, i] += (_F(1) - clear[j, i]) * seen[j, i] * (level - picture[j, i])
 
 
 @kernel

@@ -155,9 +155,9 @@ class Renderer:
         if window is None or _units(camera_mm)[2] > 0.1:
             return None
         origin_px = window[:2]
-        picture = sensor.enlarge(head, window)
+        picture, depth = sensor.enlarge(sensor.cells(head, window)), sensor.cells(depth, window)
         in_front = np.clip((depth - np.float32(depth_mm - 17)) / 4, 0, 1)
-        seen = sensor.enlarge(in_front * (depth < depth_mm + 30), window) * sensor.feather(picture.shape)
+        seen = sensor.enlarge(in_front * (depth < depth_mm + 30)) * sensor.feather(picture.shape)
         facing = np.maximum(0.15 - 0.85 * _units(shot.leds_mm) @ _units(pose.rotation[:, 2] + (0, 0, 1)), 0)
         light = self._person.skin_albedo * float(shot.strengths @ facing)
         ball = eyeball(self._person, eye, pose, pupil_mm)
@@ -169,9 +169,9 @@ class Renderer:
         lids_mm = np.array([pose.upper_lid_mm, pose.lower_lid_mm, self._person.upper_lid_mm])
         lashes.pose_lashes(hairs, eye.nasal, lids_mm, joints)
         clear = np.ones_like(picture)
-        cover = self._person.lash_opacity * lashes.WIDTH_MM * sharpness
-        raster.draw_hairs(shot.project(joints + centre_mm[:, None], origin_px), lashes.JOINTS, cover, clear)
-        picture += (1 - clear) * seen * (np.float32(0.12 * light) - picture)
+        ink = self._person.lash_opacity * lashes.WIDTH_MM * sharpness
+        raster.draw_hairs(shot.project(joints + centre_mm[:, None], origin_px), lashes.JOINTS, ink, clear)
+        raster.cover(picture, clear, seen, np.float32(0.12 * light))
 
         blur_px = shot.blur_px(depth_mm)
         picture = np.asarray(cv2.GaussianBlur(picture, (0, 0), blur_px), np.float32)

@@ -60,11 +60,16 @@ class Sensor:
             (left * step, top * step, right * step, bottom * step) if left < right and top < bottom else None
         )
 
-    def enlarge(self, coarse: Picture, window: Window) -> Picture:
+    def cells(self, coarse: Picture, window: Window) -> Picture:
+        """Those under a window, and one more all round."""
+        left, top, right, bottom = (edge // self.step for edge in window)
+        return coarse[top : bottom + 2, left : right + 2]
+
+    def enlarge(self, cells: Picture) -> Picture:
         step = self.step
-        left, top, right, bottom = (edge // step for edge in window)
-        fine = cv2.resize(coarse[top : bottom + 2, left : right + 2], None, fx=step, fy=step)
-        return np.ascontiguousarray(fine[step:-step, step:-step], np.float32)
+        return np.ascontiguousarray(
+            cv2.resize(cells, None, fx=step, fy=step)[step:-step, step:-step], np.float32
+        )
 
     def feather(self, shape: tuple[int, ...]) -> Picture:
         """1 within a window, falling to 0 at its edges."""
