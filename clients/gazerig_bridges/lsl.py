@@ -17,6 +17,7 @@ import msgspec
 import pylsl
 
 from gazerig_bridges.described import DescribedRig
+from gazerig_bridges.doorman import Doorman, internet_sockets, own_sockets
 from gazerig_protocol.bus import Subscriber
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import GazerigError
@@ -104,9 +105,10 @@ def event_text(message: Message) -> str:
 class Outlets:
     """Each keeps its `source_id` when it is made anew, which lets inlets carry on."""
 
-    def __init__(self, rig: Rig, rate_hz: float, *, local: bool) -> None:
+    def __init__(self, rig: Rig, rate_hz: float, doorman: Doorman | None) -> None:
+        """With a doorman, the streams are for this host's users of the rig."""
         self.rig, self._screens = rig, [screen.name for screen in rig.screens]
-        self._rate_hz, self._local = rate_hz, local
+        self._rate_hz, self._doorman = rate_hz, doorman
         self._gaze = self._open("gaze", "Gaze", GAZE_CHANNELS, rate_hz)
         self._head = self._open("head", "MoCap", HEAD_CHANNELS, rig.imu.rate_hz) if rig.imu else None
         self._markers = self._open("markers", "Markers", [{"label": "marker", "type": "Marker"}])
@@ -118,16 +120,24 @@ class Outlets:
             self._rate_hz, self._gaze = rate_hz, self._open("gaze", "Gaze", GAZE_CHANNELS, rate_hz)
 
     def push(self, message: Message) -> None:
-        t_s = message.t_ns / 1e9
         if isinstance(message, Gaze):
-            self._gaze.push_sample(gaze_values(message, self._screens), t_s)
+            self._send(self._gaze, gaze_values(message, self._screens), message)
         elif isinstance(message, ImuSample):
             if self._head and message.imu == "head" and (pose := message.pose):
-                self._head.push_sample([pose.yaw_deg, pose.pitch_deg, pose.roll_deg, *pose.quaternion], t_s)
+                self._send(
+                    self._head, [pose.yaw_deg, pose.pitch_deg, pose.roll_deg, *pose.quaternion], message
+                )
         elif isinstance(message, Marker):
-            self._markers.push_sample([message.text], t_s)
+            self._send(self._markers, [message.text], message)
         else:
-            self._events.push_sample([event_text(message)], t_s)
+            self._send(self._events, [event_text(message)], message)
+
+    def _send(self, outlet: Any, values: Sequence[object], message: Message) -> None:
+        """An inlet gets only what is pushed while it is connected, so strangers are cut off first."""
+        if outlet.have_consumers():
+            if self._doorman:
+                self._doorman.turn_away_strangers()
+            outlet.push_sample(values, message.t_ns / 1e9)
 
     def _open(
         self, name: str, kind: str, channels: list[Channel], rate_hz: float = pylsl.IRREGULAR_RATE
@@ -154,28 +164,22 @@ class Outlets:
             }
         _fill(info.desc(), description)
         outlet = pylsl.StreamOutlet(info)
-        if self._local:
+        if self._doorman:
             _close_to_other_hosts()
         return outlet
 
 
 def _close_to_other_hosts() -> None:
     """liblsl's data ports listen on every interface, and it has no setting for that."""
-    for descriptor in os.listdir("/proc/self/fd"):  # noqa: PTH208
+    options = socket.SOL_SOCKET, socket.SO_BINDTODEVICE
+    for _, link in internet_sockets(own_sockets()):
         try:
-            borrowed = socket.socket(fileno=int(descriptor))
-        except OSError:
-            continue
-        try:
-            options = socket.SOL_SOCKET, socket.SO_BINDTODEVICE
-            if borrowed.family in (socket.AF_INET, socket.AF_INET6) and not borrowed.getsockopt(*options, 16):
-                borrowed.setsockopt(*options, b"lo")
+            if not link.getsockopt(*options, 16):
+                link.setsockopt(*options, b"lo")
         except PermissionError:
             raise GazerigError(
                 "Linux before 5.7 cannot keep LSL's ports to this host. Add --network, behind a firewall."
             ) from None
-        finally:
-            borrowed.detach()
 
 
 def _fill(element: Any, tree: dict[str, Any]) -> None:
@@ -208,7 +212,7 @@ def serve(runtime: Runtime, stop: threading.Event, *, network: bool) -> None:
             if isinstance(message, Health):
                 if rig := described.follow(message.run):
                     outlets = None  # The old streams end before the new ones begin.
-                    outlets = Outlets(rig, message.settings.rate_hz, local=local)
+                    outlets = Outlets(rig, message.settings.rate_hz, Doorman(runtime) if local else None)
                     log.info(
                         "Publishing to LSL%s.", ", for this host. Add --network for others" if local else ""
                     )

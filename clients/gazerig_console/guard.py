@@ -7,15 +7,13 @@ they may read the address in the browser's command line.
 
 import os
 import secrets
-import socket
-import sys
-from pathlib import Path
 from weakref import WeakSet
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-LOOPBACK = "127.0.0.1"
+from gazerig_protocol.loopback import LOOPBACK, owner
+
 _HOSTS = (LOOPBACK, "localhost")
 HEADERS = {
     "Content-Security-Policy": (
@@ -50,22 +48,3 @@ class Guard:
         if not secrets.compare_digest(request.path.split("/")[1].encode(errors="replace"), self.key.encode()):
             raise web.HTTPForbidden(text="Open the whole address that `gazerig console` printed.")
         return await handler(request)
-
-
-def owner(client: tuple[str, int], server: tuple[str, int]) -> int | None:
-    """The user who holds the client's end of a connection on this host (proc_net_tcp(5))."""
-    for table, prefix in (("tcp", b""), ("tcp6", bytes(10) + b"\xff\xff")):
-        ends = [f"{_words(prefix + socket.inet_aton(host))}:{port:04X}" for host, port in (client, server)]
-        path = Path("/proc/net", table)
-        for row in map(str.split, path.read_text().splitlines() if path.exists() else ()):
-            if (
-                row[1:3] == ends and row[9] != "0"
-            ):  # An end that was closed has no inode, and reads as root's.
-                return int(row[7])
-    return None
-
-
-def _words(address: bytes) -> str:
-    return "".join(
-        f"{int.from_bytes(address[i : i + 4], sys.byteorder):08X}" for i in range(0, len(address), 4)
-    )

@@ -20,6 +20,7 @@ from gazerig_console.previews import Pixel, Preview, Previewer
 from gazerig_console.watch import POLL_S, Watch
 from gazerig_protocol.commands import HOW_TO_START
 from gazerig_protocol.errors import GazerigError
+from gazerig_protocol.loopback import LOOPBACK
 from gazerig_protocol.rig import MAX_EXPOSURE_US, MIN_EXPOSURE_US
 from gazerig_protocol.runtime import Runtime
 
@@ -142,14 +143,14 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 def serve(runtime: Runtime, port: int, announce: Callable[[str], object], stop: threading.Event) -> None:
     """Serve until `stop` is set. `announce` gets the page's address, which is its key."""
     try:
-        listener = socket.create_server((guard.LOOPBACK, port))
+        listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise GazerigError(f"Cannot use port {port}: {cause}. Choose another, or leave --port out.") from None
     with listener:
         runtime.prepare()
         door = guard.Guard()
-        announce(f"http://{guard.LOOPBACK}:{listener.getsockname()[1]}/{door.key}/")
+        announce(f"http://{LOOPBACK}:{listener.getsockname()[1]}/{door.key}/")
         _give_way()  # Only now, or a browser that `announce` starts would do so too.
         with Watch(runtime) as watch:
             asyncio.run(_run(Site(runtime, watch), watch, door, listener, stop))

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pwd
 import socket
 import stat
 import tempfile
@@ -82,6 +83,18 @@ class Runtime:
             mode = 0o660 if writable else 0o640
         os.chmod(file, mode)  # noqa: PTH101 (may be a descriptor)
 
+    def admits(self, uid: int) -> bool:
+        """Whether a user of this host could use the rig, by the same rule as `share`."""
+        status = self.folder.stat()
+        if uid in (0, os.geteuid(), status.st_uid):
+            return True
+        try:
+            user = pwd.getpwuid(uid)
+        except KeyError:
+            return False
+        groups = os.getgrouplist(user.pw_name, user.pw_gid)
+        return bool(status.st_mode & stat.S_IWGRP) and status.st_gid in groups
+
     def address(self, name: str) -> str:
         return f"ipc://{self.folder / name}"
 
@@ -125,6 +138,11 @@ class Runtime:
                 finally:
                     path.unlink(missing_ok=True)
                 return
+
+
+def user_data_folder() -> Path:
+    """Where a user's own recordings, calibrations and classifiers go."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "gazerig")
 
 
 def _groups() -> set[int]:

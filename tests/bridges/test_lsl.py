@@ -35,6 +35,13 @@ INLETS = """if True:
     while True:
         print(json.dumps(inlets[input()].pull_sample(60)))
 """
+STRANGER = """if True:
+    import os, pylsl
+    found = pylsl.resolve_byprop("type", "Gaze", timeout=60)[0]
+    os.setuid(4001)
+    print(pylsl.StreamInlet(found).pull_sample(1.5)[0], flush=True)
+    os._exit(0)
+"""
 
 
 @pytest.fixture
@@ -105,6 +112,10 @@ def test_an_inlet_gets_each_eye_the_head_and_markers_at_their_own_times(runtime,
         daemon.publish(Trigger(t_ns=8 * 10**9, line="button", level=True, t_uncertainty_ns=0, box_ticks=0))
         values, t_s = pull("Events")
         assert (json.loads(values["event"])["line"], t_s) == ("button", 8)
+
+        stranger = isolated("-c", STRANGER, stdout=subprocess.PIPE)
+        eventually(lambda: inference.publish(sample()) or stranger.poll() is not None)
+        assert stranger.stdout.read() == "None\n"
         assert halt(bridge) == 0
 
     rates = {kind: float(info.findtext("nominal_srate")) for kind, info in infos.items()}

@@ -1,8 +1,11 @@
 """`gazerig bridge pupil`, driven by Pupil Labs' own client."""
 
 import math
+import os
+import pwd
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
@@ -235,6 +238,31 @@ def test_every_request_gets_a_reply(lab, parts, reply):
         client.connect(f"tcp://127.0.0.1:{lab.port}")
         client.send_multipart(parts)
         assert client.poll(60_000) and reply in client.recv_string()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can play another user")
+def test_only_the_rigs_own_users_get_gaze_or_an_answer(lab):
+    script = f"""if True:
+        import os, sys, zmq
+        context = zmq.Context()
+        os.setuid(int(sys.argv[1]))
+        remote, gazes = context.socket(zmq.REQ), context.socket(zmq.SUB)
+        remote.connect("tcp://127.0.0.1:{lab.port}"), gazes.connect("tcp://127.0.0.1:{lab.port + 1}")
+        remote.send(b"v"), gazes.subscribe(b"gaze")
+        print([bool(socket.poll(int(sys.argv[2]))) for socket in (remote, gazes)], flush=True)
+        os._exit(0)
+    """
+
+    def gets(user, wait_ms):
+        command = [sys.executable, "-c", script, str(user.pw_uid), str(wait_ms)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
+            eventually(lambda: lab.inference.publish(sample()) or client.poll() is not None)
+            return client.stdout.read().strip()
+
+    user = pwd.getpwnam("nobody")
+    assert gets(user, 500) == "[False, False]"
+    os.chown(lab.runtime.folder, -1, user.pw_gid), lab.runtime.folder.chmod(0o770)
+    assert gets(user, 60_000) == "[True, True]"
 
 
 def test_what_a_browser_could_send_is_not_taken_for_a_request(lab):

@@ -1,11 +1,11 @@
-"""The three sockets of Pupil's network API. Every request gets a reply, for clients wait without end."""
+"""Pupil Remote's requests and topics. Every request gets a reply, for clients wait without end."""
 
 import itertools
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
@@ -20,11 +20,12 @@ from msgspec.structs import replace
 from gazerig_bridges.described import DescribedRig
 from gazerig_bridges.pupil.datums import Datum, Translator
 from gazerig_bridges.pupil.errands import Errands, marker_for
-from gazerig_protocol import codec
-from gazerig_protocol.bus import QUEUE_MESSAGES, Socket, Subscriber
+from gazerig_bridges.pupil.ports import BURST, Ports, waiting_on
+from gazerig_protocol.bus import Subscriber
 from gazerig_protocol.commands import Commander
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.lifecycle import Notifier
+from gazerig_protocol.loopback import LOOPBACK
 from gazerig_protocol.messages.acquisition import Health
 from gazerig_protocol.messages.base import Command
 from gazerig_protocol.messages.gaze import Calibration, EyeEvent, Gaze
@@ -40,12 +41,10 @@ from gazerig_protocol.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-ADDRESS = "127.0.0.1"  # The protocol has no keys.
 VERSION = "3.5.1"  #: Of Pupil Capture. Scripts parse it to choose a dialect.
 _SURFACES = "surfaces."
 _MAX_SURFACES = 32
 _MAX_TASK = 256
-_BURST = 1000
 _REPEAT_AFTER_S = [0.3 * 1.4**number for number in range(10)]
 _COMMANDS_BY_TOPIC = {
     "notify.recording.should_start": "R",
@@ -72,7 +71,7 @@ def serve(runtime: Runtime, options: Options, stop: threading.Event) -> None:
     with ExitStack() as resources:
         bridge = _Bridge(resources, runtime, options)
         notifier.ready()
-        log.info("Listening for Pupil's clients on %s:%d.", ADDRESS, options.port)
+        log.info("Listening for Pupil's clients on %s:%d.", LOOPBACK, options.port)
         while not stop.is_set():
             bridge.step()
             notifier.progress()
@@ -82,12 +81,7 @@ def serve(runtime: Runtime, options: Options, stop: threading.Event) -> None:
 class _Bridge:
     def __init__(self, resources: ExitStack, runtime: Runtime, options: Options) -> None:
         self._runtime, self._options = runtime, options
-        context: zmq.Context[Socket] = resources.enter_context(zmq.Context())
-        self._remote, self._outbound, self._inbound = (
-            resources.enter_context(_listening(context, kind, options.port + offset))
-            for offset, kind in enumerate((zmq.ROUTER, zmq.XPUB, zmq.SUB))
-        )
-        self._inbound.subscribe(b"")
+        self._ports = ports = resources.enter_context(Ports(runtime, options.port))
         self._news = resources.enter_context(
             Subscriber[Gaze | EyeEvent | Health | RecorderStatus](
                 runtime, Gaze, EyeEvent, Health, RecorderStatus
@@ -96,7 +90,7 @@ class _Bridge:
         self._described = DescribedRig(resources.enter_context(Commander(runtime)))
         self._errands = resources.enter_context(Errands(runtime, options.screens))
         self._poller = zmq.Poller()
-        for socket in (self._remote, self._outbound, self._inbound, self._news.socket):
+        for socket in (ports.handshakes, ports.remote, ports.outbound, ports.inbound, self._news.socket):
             self._poller.register(socket, zmq.POLLIN)
         self._translator: Translator | None = None
         self._subscriptions: set[str] = set()
@@ -109,13 +103,16 @@ class _Bridge:
             self._follow(None)
 
     def step(self) -> None:
-        self._poller.poll(5 if self._waiting else 200)
+        if self._ports.handshakes in dict(self._poller.poll(5 if self._waiting else 200)):
+            self._ports.answer_handshakes()
         self._note_subscriptions()
-        for parts in _waiting_on(self._inbound):  # Before requests: an annotation may be followed by `r`.
+        for parts in waiting_on(
+            self._ports.inbound
+        ):  # Before requests: an annotation may be followed by `r`.
             self._relay(parts, lambda _: None)
-        for parts in _waiting_on(self._remote):
+        for parts in waiting_on(self._ports.remote):
             self._request(parts)
-        for message in itertools.islice(self._news.drain(), _BURST):
+        for message in itertools.islice(self._news.drain(), BURST):
             self._take(message)
         if self._repeats and time.monotonic() > self._repeats[0][0]:
             self._repeats.pop(0)[1]()
@@ -174,7 +171,7 @@ class _Bridge:
     # From clients
 
     def _note_subscriptions(self) -> None:
-        for notice, *_ in _waiting_on(self._outbound):
+        for notice, *_ in waiting_on(self._ports.outbound):
             topic = notice[1:].decode(errors="replace")
             (self._subscriptions.add if notice[:1] == b"\1" else self._subscriptions.discard)(topic)
 
@@ -183,7 +180,7 @@ class _Bridge:
         route, body = parts[:start], parts[start:]
 
         def reply(text: str) -> None:
-            self._remote.send_multipart([*route, text.encode()])
+            self._ports.remote.send_multipart([*route, text.encode()])
 
         if len(body) > 1:
             self._relay(body, lambda text: reply("Message forwarded." if text == "OK" else text))
@@ -192,7 +189,7 @@ class _Bridge:
 
     def _relay(self, parts: list[bytes], reply: Reply) -> None:
         """Everything reaches the other clients. Annotations and a few notifications also act on the rig."""
-        self._outbound.send_multipart(parts)
+        self._ports.outbound.send_multipart(parts)
         topic = parts[0].decode(errors="replace")
         command = _COMMANDS_BY_TOPIC.get(topic)
         if not (command or topic.startswith(("annotation", "notify.annotation"))):
@@ -330,32 +327,7 @@ class _Bridge:
         )
 
     def _publish(self, datum: Datum) -> None:
-        self._outbound.send_multipart([datum["topic"].encode(), msgpack.packb(datum)])
+        self._ports.outbound.send_multipart([datum["topic"].encode(), msgpack.packb(datum)])
 
     def _now_s(self) -> float:
         return time.monotonic() + self._shift_s
-
-
-def _listening(context: "zmq.Context[Socket]", kind: int, port: int) -> Socket:
-    socket = context.socket(kind)
-    socket.linger, socket.maxmsgsize = 200, codec.MAX_BYTES
-    socket.sndhwm = socket.rcvhwm = QUEUE_MESSAGES
-    # This turns off ZeroMQ's oldest dialect, which a web page's request can pass for.
-    socket.zap_domain = b"pupil"
-    try:
-        socket.bind(f"tcp://{ADDRESS}:{port}")
-    except zmq.ZMQError as error:
-        socket.close()
-        raise GazerigError(
-            f"Cannot listen on port {port}: {error.strerror}. "
-            "Close Pupil Capture or the other bridge, or choose another --port."
-        ) from None
-    return socket
-
-
-def _waiting_on(socket: Socket) -> Iterator[list[bytes]]:
-    for _ in range(_BURST):
-        try:
-            yield socket.recv_multipart(zmq.NOBLOCK)
-        except zmq.Again:
-            return
