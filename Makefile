@@ -7,7 +7,8 @@ demo: venv
 	$(BIN)/gazerig demo
 
 test: venv .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -m alone
+	$(BIN)/pytest -m 'not alone and not installs' --numprocesses 2 --dist loadfile
 
 test-installs: venv .venv/.dev
 	$(BIN)/pytest -m installs

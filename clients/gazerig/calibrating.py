@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -18,17 +18,15 @@ from gazerig_protocol.messages.stimulus import (
     MAX_POINTS,
     Abort,
     Announce,
-    RunCalibration,
     RunDriftCheck,
-    RunValidation,
     Stimulus,
 )
 from gazerig_protocol.rig import Rig, Screen
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
-from gazerig_stimulus import calibration, targets
+from gazerig_stimulus import targets
+from gazerig_stimulus.calibration import Order, carry_out
 from gazerig_stimulus.script import Show, Shown, View, play
 
-Order = RunCalibration | RunValidation | RunDriftCheck
 Draw = Callable[[View], object]
 Screens = str | Sequence[str] | None
 Call = Callable[[Command[Any]], Any]
@@ -46,7 +44,8 @@ def choose_screen(rig: Rig, name: str | None) -> Screen:
 
 
 def on_rig_screens(link: Link, call: Call, order: Order) -> Calibration:
-    _check(call, order)
+    _check_points(order)
+    call(CurrentCalibrations())  # If inference is absent, say so before any window opens.
     with stimulus_process(link):
         try:
             result: Calibration = call(order)
@@ -84,13 +83,13 @@ def in_own_window(
     link: Link, call: Call, order: Order, draw: Draw, rig: Rig, screens: Screens
 ) -> Calibration:
     """Play the stimulus process's own script, with `draw` for its display."""
-    _check(call, order)
+    _check_points(order)
     names: Sequence[str | None] = [screens] if screens is None or isinstance(screens, str) else screens
     covered = rig.model_copy(update={"screens": tuple(choose_screen(rig, name) for name in names or [None])})
     with _announcer(link) as announce:
         try:
             result = play(
-                _script(order, rig, covered),
+                carry_out(order, rig, covered),
                 lambda step: (
                     _hold(link, draw, announce, step) if isinstance(step, Show) else call(step.command)
                 ),
@@ -102,22 +101,9 @@ def in_own_window(
     return result
 
 
-def _check(call: Call, order: Order) -> None:
+def _check_points(order: Order) -> None:
     if not isinstance(order, RunDriftCheck) and order.points not in range(1, MAX_POINTS + 1):
         raise Refused(f"Give from 1 to {MAX_POINTS} points for each screen, not {order.points!r}.")
-    call(CurrentCalibrations())  # If inference is absent, say so before the subject has worked.
-
-
-def _script(order: Order, rig: Rig, covered: Rig) -> Generator[Any, Any, Calibration]:
-    if isinstance(order, RunDriftCheck):
-        return calibration.drift_check(covered)
-    if isinstance(order, RunValidation):
-        return calibration.validate(covered, order.points)
-    if order.redo:
-        return calibration.redo(rig, order.redo)
-    return calibration.calibrate(
-        rig, calibration.calibration_plan(covered, order.points, order.two_brightnesses)
-    )
 
 
 def _hold(link: Link, draw: Draw, announce: Callable[[Stimulus], object], step: Show) -> Shown:

@@ -35,8 +35,9 @@ from gazerig_protocol.ring import FrameReader
 from gazerig_protocol.topics import TOPIC_OF
 
 if TYPE_CHECKING:
-    from gazerig.calibrating import Draw, Order, Screens
+    from gazerig.calibrating import Draw, Screens
     from gazerig_protocol.rig import Rig, Screen
+    from gazerig_stimulus.calibration import Order
 
 PATIENCE_S = 60.0  #: Long enough for the daemon to start or restart.
 GAZE_PATIENCE_S = 10.0

@@ -67,10 +67,10 @@ def finder_from_recordings(folders: Sequence[Path]) -> Finder:
     for recording in map(Recording, folders):
         optics = Optics(recording.rig)
         name, whole = optics.camera.name, recording.manifest.frames != "eyes"
-        pulses = [b.t_ns for b in recording.bundles() if whole and name in b.frames]
-        if not pulses:
+        times_ns = [b.t_ns for b in recording.bundles() if whole and name in b.frames]
+        if not times_ns:
             raise GazerigError(f"{recording.folder} holds no whole frames. Record `captures` or `full` ones.")
-        for t_ns in pulses[:: -(-len(pulses) * len(folders) // MOST_FINDER_FRAMES)]:
+        for t_ns in times_ns[:: -(-len(times_ns) * len(folders) // MOST_FINDER_FRAMES)]:
             frame = recording.bundle(t_ns=t_ns).frames[name]
             eyes = [eye.pupil[:2] for eye in EyeTracker(optics.px_per_mm).track(frame) if eye.pupil]
             if len(eyes) == 2:

@@ -15,9 +15,10 @@ import msgspec
 from gazerig_dataset import Manifest, Recording, RecordingError, RecordingWriter
 from gazerig_dataset.access import sync_folder
 from gazerig_dataset.accounts import TRANSPORT
-from gazerig_dataset.manifest import MANIFEST_FILE, Loss
+from gazerig_dataset.manifest import Loss
 from gazerig_dataset.pool import spread
 from gazerig_dataset.progress import Progress, silent, tracked
+from gazerig_dataset.recording import recordings_under
 from gazerig_dataset.stored_frames import StoredBundle
 from gazerig_inference.catalogue import open_tracker
 from gazerig_inference.tracking import BaseTracker
@@ -50,7 +51,7 @@ def plan(folders: Sequence[Path], out: Path, model: str, rig: Rig | None = None)
     """A job for each recording in or under the folders. A result's place depends only on its own source."""
     out, jobs = out.resolve(), dict[Path, Job]()
     for folder in map(Path.resolve, folders):
-        found = sorted(path.parent for path in folder.rglob(MANIFEST_FILE) if out not in path.parents)
+        found = [path for path in recordings_under(folder) if not path.is_relative_to(out)]
         if folder == out or not found:
             raise RecordingError(f"There is no recording in {folder}, or it is the folder for the results.")
         for source in found:

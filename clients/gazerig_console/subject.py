@@ -1,9 +1,9 @@
 """Where the subject sits and looks, in the form that the page draws."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from gazerig_protocol.directions import bearing
 from gazerig_protocol.messages.base import Record, Vec3
 from gazerig_protocol.messages.gaze import Gaze, ScreenPoint
 from gazerig_protocol.rig import Rig
@@ -65,5 +65,5 @@ def trace(gazes: Iterable[Gaze], after_s: float) -> list[TracePoint]:
 def _angles_deg(direction: Vec3 | None) -> tuple[float | None, float | None]:
     if direction is None:
         return None, None
-    x, y, z = direction
-    return math.degrees(math.atan2(x, -z)), math.degrees(math.atan2(y, math.hypot(x, z)))
+    towards = bearing(direction)
+    return towards.real, towards.imag

@@ -1,5 +1,6 @@
 """Turn video files or image folders, one for each camera, into a recording."""
 
+import functools
 import logging
 import math
 import re
@@ -16,7 +17,9 @@ import numpy as np
 import PIL.Image
 
 from gazerig_dataset.errors import RecordingError
+from gazerig_dataset.images import eight_bits, is_image, read_grey
 from gazerig_dataset.manifest import Manifest
+from gazerig_dataset.pool import ahead
 from gazerig_dataset.progress import Progress, silent, tracked
 from gazerig_dataset.writer import RecordingWriter
 from gazerig_protocol.messages.acquisition import Absence, Bundle, Frame
@@ -26,7 +29,6 @@ from gazerig_protocol.ring import Image
 
 log = logging.getLogger(__name__)
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
 IMAGE_RATE_HZ = 30.0
 FACE_FIELD_MM, EYE_FIELD_MM = 280.0, 30.0
 _SMALLEST_FACE_PX = 700  # At 2.5 px/mm a pupil is a few pixels, so a narrower picture must be a close-up.
@@ -147,30 +149,30 @@ def _image_folder(folder: Path) -> Footage:
     def in_natural_order(path: Path) -> list[str]:
         return [part.zfill(30) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.lower())]
 
-    def opened(path: Path, decode: bool) -> PIL.Image.Image:
+    def size_px(path: Path) -> tuple[int, int]:
         try:
             with PIL.Image.open(path) as picture:
-                if decode:
-                    picture.load()
-                return picture
+                return picture.size
         except (OSError, PIL.Image.DecompressionBombError) as error:
             raise RecordingError(f"Cannot read the image {path}: {error}. Replace or remove it.") from None
 
+    @functools.cache
+    def full_scale() -> float:
+        """Of the bits that the whole folder uses, so that deep pictures keep their relative brightness."""
+        peak = max(ahead(lambda path: float(read_grey(path).max()), paths))
+        return float(2 ** math.ceil(math.log2(peak + 1)) - 1)
+
     def frames() -> Iterator[tuple[None, Image]]:
-        for path in paths:
-            picture = opened(path, decode=True)
-            grey = (
-                np.asarray(picture) >> 8 if picture.mode.startswith("I") else np.asarray(picture.convert("L"))
-            )
+        for pixels in ahead(read_grey, paths):
             image = np.zeros((height, width), np.uint8)
-            image[: picture.height, : picture.width] = grey
+            grey = pixels if pixels.dtype == np.uint8 else eight_bits(pixels, full_scale())
+            image[: grey.shape[0], : grey.shape[1]] = grey
             yield None, image
 
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    paths = sorted((path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES), key=in_natural_order)
+    paths = sorted(filter(is_image, folder.iterdir()), key=in_natural_order)
     if not paths:
         raise RecordingError(f"{folder} holds no images. Name the folder that has the files themselves.")
-    sizes = {opened(path, decode=False).size for path in paths}
+    sizes = set(map(size_px, paths))
     width, height = map(max, zip(*sizes, strict=True))
     if len(sizes) > 1:
         log.info("The images in %s differ in size: black fills them out to %d x %d.", folder, width, height)

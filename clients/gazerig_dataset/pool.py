@@ -1,9 +1,10 @@
-"""Spread long jobs over the cores."""
+"""Spread work over the cores: long jobs in processes, and the decoding of pictures in threads."""
 
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from gazerig_dataset.progress import Progress, tracked
@@ -11,6 +12,20 @@ from gazerig_protocol.lifecycle import die_with_parent
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
+
+_MOST_THREADS = 8
+
+
+def ahead(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
+    """Like `map`, with the next few outcomes under way in threads. For work that lets go of the GIL."""
+    threads, coming = min(len(os.sched_getaffinity(0)), _MOST_THREADS), deque[Future[Outcome]]()
+    with ThreadPoolExecutor(threads, "ahead") as pool:
+        for job in jobs:
+            coming.append(pool.submit(work, job))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def spread(

@@ -15,7 +15,7 @@ from gazerig_dataset.errors import Damaged, RecordingError
 from gazerig_dataset.layout import FRAMES, MESSAGES
 from gazerig_dataset.manifest import FORMAT_VERSION, MANIFEST_FILE, TOPIC_NAMES, Manifest
 from gazerig_dataset.shelf import FOREVER_NS, Shelf
-from gazerig_dataset.stored_frames import PictureFinder, StoredBundle, StoredFrames, readable
+from gazerig_dataset.stored_frames import PictureFinder, StoredBundle, StoredFrames, read_ahead, readable
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.base import Message
 
@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 Kind = TypeVar("Kind", bound=Message)
 
 _read_bundle = msgspec.msgpack.Decoder(Bundle).decode
+
+
+def recordings_under(folder: Path) -> list[Path]:
+    """The folder itself or those below it, by their segments: an export has a manifest too. No drafts."""
+    found = {path.parent for path in folder.rglob(f"{MESSAGES.name}-*.mcap")}
+    return sorted(
+        path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
 
 
 class Recording:
@@ -72,9 +80,11 @@ class Recording:
         self, start_ns: int = 0, end_ns: int = FOREVER_NS, *, partial: bool = False
     ) -> Iterator[StoredBundle]:
         """The stored bundles. With `partial`, also those counted as lost because frames of theirs were."""
-        for header in self.messages(Bundle, start_ns, end_ns):
-            if partial or all(self.pictures.written(header, camera) for camera in self.frames_due(header)):
-                yield self._with_frames(header)
+        return read_ahead(
+            self._with_frames(header)
+            for header in self.messages(Bundle, start_ns, end_ns)
+            if partial or all(self.pictures.written(header, camera) for camera in self.frames_due(header))
+        )
 
     def frames_due(self, bundle: Bundle) -> list[str]:
         """The cameras whose frames this recording promised to keep."""

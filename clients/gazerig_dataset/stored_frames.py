@@ -9,6 +9,7 @@ from typing import Any
 from gazerig_dataset.errors import Damaged
 from gazerig_dataset.manifest import Manifest, frames_topic
 from gazerig_dataset.pictures import Box, Picture, read_picture
+from gazerig_dataset.pool import ahead
 from gazerig_dataset.segment_reader import Chunk
 from gazerig_dataset.shelf import Shelf
 from gazerig_dataset.writer import log_time
@@ -17,6 +18,8 @@ from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.ring import Image
 
 log = logging.getLogger(__name__)
+
+_WORTH_A_THREAD_PX = 1 << 18
 
 
 def readable(chunk: Chunk) -> list[tuple[int, int, memoryview]]:
@@ -35,15 +38,15 @@ class PictureFinder:
         self._latest: dict[str, dict[tuple[int, int], memoryview]] = {}  # Each camera's last chunk read.
 
     def find(self, bundle: Bundle, camera: str) -> Picture | None:
-        key = _key(bundle)
-        if key not in self._latest.get(camera, ()):
+        key, held = _key(bundle), self._latest.get(camera, {})
+        if key not in held:
             for chunk in self._chunks(bundle, camera):
-                self._latest[camera] = {(t_ns, pulse): data for t_ns, pulse, data in readable(chunk)}
-                if key in self._latest[camera]:
+                self._latest[camera] = held = {(t_ns, pulse): data for t_ns, pulse, data in readable(chunk)}
+                if key in held:
                     break
             else:
                 return None
-        return read_picture(self._latest[camera][key])
+        return read_picture(held[key])
 
     def written(self, bundle: Bundle, camera: str) -> bool:
         """Whether the frame reached the disk. A large one is not read, so it may yet prove damaged."""
@@ -68,15 +71,19 @@ class StoredFrames(Mapping[str, Image]):
         self._cameras = bundle.frames
         self.picture = functools.cache(functools.partial(finder.find, bundle))
         self._images: dict[str, Image] = {}
+        self.used: list[str] = []  #: The cameras whose frames the caller has asked for.
 
     def __getitem__(self, camera: str) -> Image:
+        self.decode(camera)
         if camera not in self._images:
-            if not (picture := self.picture(camera)):
-                raise KeyError(
-                    f"This bundle has frames from {list(self)}, not {camera!r}. See bundle.absent."
-                )
-            self._images[camera] = picture.image()
+            raise KeyError(f"This bundle has frames from {list(self)}, not {camera!r}. See bundle.absent.")
+        if camera not in self.used:
+            self.used.append(camera)
         return self._images[camera]
+
+    def decode(self, camera: str) -> None:
+        if camera not in self._images and (picture := self.picture(camera)):
+            self._images[camera] = picture.image()
 
     def __contains__(self, camera: object) -> bool:
         return isinstance(camera, str) and self.picture(camera) is not None
@@ -105,3 +112,27 @@ class StoredBundle(FrameBundle):
         """The parts of a frame that were kept, each as x, y, width and height. The rest reads as black."""
         picture = self.frames.picture(camera)
         return picture.boxes if picture else ()
+
+
+def read_ahead(bundles: Iterator[StoredBundle]) -> Iterator[StoredBundle]:
+    """While the caller uses large frames, decode the same cameras' next ones on the other cores."""
+
+    def large_and_used(bundle: StoredBundle) -> list[str]:
+        sizes = ((camera, bundle.header.frames[camera]) for camera in bundle.frames.used)
+        return [camera for camera, frame in sizes if frame.width * frame.height >= _WORTH_A_THREAD_PX]
+
+    def decoded(bundle: StoredBundle) -> StoredBundle:
+        for camera in wanted:
+            bundle.frames.decode(camera)
+        return bundle
+
+    def while_wanted() -> Iterator[StoredBundle]:
+        while wanted and (bundle := next(bundles, None)):
+            yield bundle
+
+    for bundle in bundles:
+        yield bundle
+        if wanted := large_and_used(bundle):
+            for prepared in ahead(decoded, while_wanted()):
+                yield prepared
+                wanted = large_and_used(prepared)

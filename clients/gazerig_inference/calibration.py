@@ -9,7 +9,8 @@ import numpy as np
 
 from gazerig_inference.eyemodel.sighting import Sighting
 from gazerig_inference.models.base import Held, Model, Sample
-from gazerig_inference.screens import Ray, angle_deg, unit
+from gazerig_inference.screens import Ray, unit
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.gaze import Look, PointError
 

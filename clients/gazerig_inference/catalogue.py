@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from gazerig_inference import follower
 from gazerig_inference.follower import Eyes
 from gazerig_inference.models import MODELS
+from gazerig_inference.preferential import reader
 from gazerig_inference.preferential.tracker import PreferentialTracker
 from gazerig_inference.tracker import Tracker
 from gazerig_inference.tracking import BaseTracker
@@ -30,3 +32,9 @@ def open_tracker(rig: Rig, model: str, eyes: Eyes = "both") -> BaseTracker:
     if model == CLASSIFIER or model.endswith(".json"):
         return PreferentialTracker(rig, None if model == CLASSIFIER else Path(model), eyes)
     return Tracker(rig, model, eyes)
+
+
+def warm_up() -> None:
+    """Compile or load every model's kernels, so that neither the first frame nor a switch waits for that."""
+    follower.warm_up()
+    reader.warm_up()

@@ -29,22 +29,6 @@ def unit(vector: Vector) -> Vector:
     return vector / math.hypot(*vector.tolist())
 
 
-def angle_deg(one: Vector, other: Vector) -> float:
-    """Between two unit vectors."""
-    return math.degrees(2 * math.asin(min(math.dist(one.tolist(), other.tolist()) / 2, 1.0)))
-
-
-def bearing(vector: Vector) -> tuple[float, float]:
-    """Azimuth to the right and elevation, in radians."""
-    x, y, z = vector.tolist()
-    return math.atan2(x, -z), math.atan2(y, math.hypot(x, z))
-
-
-def direction_of(azimuth_rad: float, elevation_rad: float) -> Vector:
-    level = math.cos(elevation_rad)
-    return np.array([level * math.sin(azimuth_rad), math.sin(elevation_rad), -level * math.cos(azimuth_rad)])
-
-
 class Screens:
     """A rig's screens, each moved by the little that a calibration found it to be off."""
 

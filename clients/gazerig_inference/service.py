@@ -9,8 +9,8 @@ import cv2
 import msgspec
 import zmq
 
-from gazerig_inference.catalogue import open_tracker
-from gazerig_inference.follower import Eyes, warm_up
+from gazerig_inference.catalogue import open_tracker, warm_up
+from gazerig_inference.follower import Eyes
 from gazerig_inference.store import Store
 from gazerig_inference.tracking import BaseTracker
 from gazerig_protocol.bus import Publisher, Subscriber
@@ -72,7 +72,7 @@ class Service:
             case messages.DriftCheck(look):
                 return self._announce(tracker, tracker.drift_check(look))
             case messages.LoadCalibration():
-                saved = self._store.load(tracker.rig.name, tracker.model_name, tracker.subject)
+                saved = self._store.load(tracker.rig, tracker.model_name, tracker.subject)
                 loaded = msgspec.structs.replace(saved, t_ns=time.monotonic_ns(), looks=())
                 tracker.apply(loaded)
                 self._publisher.publish(loaded)
@@ -118,7 +118,7 @@ class Service:
     def _announce(self, tracker: BaseTracker, outcome: Calibration) -> Calibration:
         if tracker.subject and outcome in tracker.calibrations.values():
             try:
-                self._store.save(tracker.rig.name, tracker.calibrations.values())
+                self._store.save(tracker.rig, tracker.calibrations.values())
             except OSError as error:
                 detail = f"{outcome.detail} It could not be saved for the subject's next visit: {error}."
                 outcome = msgspec.structs.replace(outcome, detail=detail.strip())

@@ -12,8 +12,9 @@ from gazerig_inference.examiner import Glimpse
 from gazerig_inference.follower import Eyes
 from gazerig_inference.models import find_model
 from gazerig_inference.models.base import Held, Model, Parameters
-from gazerig_inference.screens import Ray, angle_deg, plain, unit
+from gazerig_inference.screens import Ray, plain, unit
 from gazerig_inference.tracking import BaseTracker, Kind
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.gaze import Calibration, EyeEvent, EyeGaze, Gaze, Look, PointError

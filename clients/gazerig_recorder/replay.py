@@ -123,7 +123,8 @@ class Replay(Closeable):
 
     def _ring(self, camera: str, width: int, height: int) -> ring.Ring:
         rate_hz = min(self._recording.manifest.rate_hz * self._speed, 4 * self._recording.manifest.rate_hz)
-        slots = max(8, math.ceil(self._recording.rig.acquisition.ring_s * rate_hz))
+        wanted = math.ceil(self._recording.rig.acquisition.ring_s * rate_hz)
+        slots = max(8, min(wanted, self._recording.count(Bundle)))
         name = ring.new_name(camera)
         ring.create_ring(self._runtime, name, slots, height, width)
         self._resources.callback((ring.FOLDER / name).unlink, missing_ok=True)

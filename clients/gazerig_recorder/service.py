@@ -39,10 +39,16 @@ class Recorder(Closeable):
     """Takes commands, reports its status, and runs one recording at a time."""
 
     def __init__(
-        self, runtime: Runtime, on_status: Callable[[RecorderStatus], object] = lambda _: None
+        self,
+        runtime: Runtime,
+        on_status: Callable[[RecorderStatus], object],
+        *,
+        compress: bool,
+        speed_check: bool,
     ) -> None:
         super().__init__()
         self._runtime, self._on_status = runtime, on_status
+        self._compress, self._speed_check = compress, speed_check
         self._notifier = Notifier()
         self._commander = self._resources.enter_context(Commander(runtime))
         self._subscription = self._resources.enter_context(ExitStack())
@@ -61,15 +67,7 @@ class Recorder(Closeable):
         while not stop.is_set() or self._current:
             self._step(stop)
 
-    def record(
-        self,
-        folder: Path,
-        order: StartRecording,
-        stop: threading.Event,
-        *,
-        compress: bool = True,
-        check_speed: bool = True,
-    ) -> RecordingSaved:
+    def record(self, folder: Path, order: StartRecording, stop: threading.Event) -> RecordingSaved:
         """Record for `order.expected_s` from the first bundle, or until stopped. Waits for the daemon."""
         refuse_taken(folder)
         subscriber = self._subscription.enter_context(subscribe_to_all(self._runtime))
@@ -78,12 +76,12 @@ class Recorder(Closeable):
         else:
             self._join_bus_if_free()
             log.info("Waiting for the daemon in %s. Start it with `gazerigd`.", self._runtime.folder)
-        checked = plan(self._runtime, self._await_daemon(stop), folder, order, check_speed=check_speed)
+        checked = plan(self._runtime, self._await_daemon(stop), folder, order, check_speed=self._speed_check)
         if running:
             subscriber = self._subscription.enter_context(subscribe_to_all(self._runtime))
             self._join_bus_if_free()
         self._current = Supervisor(
-            self._commander, subscriber, folder, checked, order.expected_s, compress=compress
+            self._commander, subscriber, folder, checked, order.expected_s, compress=self._compress
         )
         while self._current:
             self._step(stop)
@@ -145,10 +143,11 @@ class Recorder(Closeable):
             raise RecordingError("The cameras are stopped. Start them with `gazerig control start`.")
         folder = new_folder(self._data, order.subject or description.health.subject, order.task)
         self._notifier.progress()
-        checked = plan(self._runtime, description, folder, order)
+        checked = plan(self._runtime, description, folder, order, check_speed=self._speed_check)
         with ExitStack() as unless_started:
             subscriber = unless_started.enter_context(subscribe_to_all(self._runtime))
-            self._current, self._result = Supervisor(self._commander, subscriber, folder, checked), None
+            self._current = Supervisor(self._commander, subscriber, folder, checked, compress=self._compress)
+            self._result = None
             self._subscription.push(unless_started.pop_all())
 
     def _settle(self, current: Supervisor) -> None:

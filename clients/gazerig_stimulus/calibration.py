@@ -12,6 +12,7 @@ from gazerig_protocol.messages.gaze import (
     ScreenPoint,
     Validate,
 )
+from gazerig_protocol.messages.stimulus import RunCalibration, RunDriftCheck, RunValidation
 from gazerig_protocol.rig import Rig
 from gazerig_stimulus import targets
 from gazerig_stimulus.script import GREY, Script, StimulusError, ask, show
@@ -23,6 +24,19 @@ BAD_POINT_DEG = 1.0
 BAD_POINT_OVER_MEDIAN = 2.5
 
 Plan = Sequence[tuple[ScreenPoint, float]]  #: Targets, each with its background.
+Order = RunCalibration | RunValidation | RunDriftCheck
+
+
+def carry_out(order: Order, rig: Rig, covered: Rig) -> Script[Calibration]:
+    """`covered` is the rig with only the screens on which targets can be shown."""
+    yield from ask(CurrentCalibrations())  # If inference is absent, say so before the subject has worked.
+    if isinstance(order, RunDriftCheck):
+        return (yield from drift_check(covered))
+    if isinstance(order, RunValidation):
+        return (yield from validate(covered, order.points))
+    if order.redo:
+        return (yield from redo(rig, order.redo))
+    return (yield from calibrate(rig, calibration_plan(covered, order.points, order.two_brightnesses)))
 
 
 def calibration_plan(rig: Rig, points: int, two_brightnesses: bool = False) -> Plan:

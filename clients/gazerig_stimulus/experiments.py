@@ -22,6 +22,7 @@ from gazerig_stimulus.script import (
     View,
     Watch,
     ask,
+    relay,
     show,
 )
 
@@ -79,7 +80,7 @@ def recorded(script: Script[Outcome], order: StartRecording) -> Script[tuple[Out
             f"The experiment did not begin, because it could not be recorded. {error}"
         ) from None
     try:
-        outcome = yield from guard.watch(script)
+        outcome = yield from relay(script, guard.guarded)
     except GazerigError:
         with suppress(NoAnswer, Refused):
             yield from guard.release()
@@ -102,21 +103,7 @@ class _Guard:
         if self._own == self.folders[-1]:
             yield from ask(StopRecording())
 
-    def watch(self, script: Script[Outcome]) -> Script[Outcome]:
-        resume: Any = script.send
-        answer = None
-        while True:
-            try:
-                step = resume(answer)
-            except StopIteration as end:
-                outcome: Outcome = end.value
-                return outcome
-            try:
-                answer, resume = (yield from self._guarded(step)), script.send
-            except GazerigError as error:
-                answer, resume = error, script.throw
-
-    def _guarded(self, step: Step) -> Script[Any]:
+    def guarded(self, step: Step) -> Script[Any]:
         if isinstance(step, Watch) and not (yield from self._healthy()):
             yield from self._pause()
         while True:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazerig_protocol.fields import bearing, viewing_distance_mm
+from gazerig_protocol.directions import bearing
+from gazerig_protocol.fields import viewing_distance_mm
 from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.messages.gaze import Gaze
 from gazerig_protocol.rig import Rig

@@ -99,8 +99,8 @@ def ask(command: Command[Result]) -> Script[Result]:
     return cast(Result, (yield Ask(command)))
 
 
-def play(script: Script[Outcome], perform: Callable[[Any], Any]) -> Outcome:
-    """Run a script to its end. What `perform` returns is sent in, and what it raises is thrown in."""
+def relay(script: Script[Outcome], handle: Callable[[Any], Script[Any]]) -> Script[Outcome]:
+    """A script whose every step goes through `handle`. Its result is sent in, or its error thrown in."""
     resume: Any = script.send
     answer = None
     while True:
@@ -109,6 +109,20 @@ def play(script: Script[Outcome], perform: Callable[[Any], Any]) -> Outcome:
         except StopIteration as end:
             return cast(Outcome, end.value)
         try:
-            answer, resume = perform(step), script.send
+            answer, resume = (yield from handle(step)), script.send
         except GazerigError as error:
             answer, resume = error, script.throw
+
+
+def play(script: Script[Outcome], perform: Callable[[Any], Any]) -> Outcome:
+    """Run a script to its end, with `perform` doing each step."""
+
+    def at_once(step: Step) -> Script[Any]:
+        yield from ()
+        return perform(step)
+
+    try:
+        next(relay(script, at_once))
+    except StopIteration as end:
+        return cast(Outcome, end.value)
+    raise AssertionError("No step is passed on.")

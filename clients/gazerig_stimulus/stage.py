@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections import deque
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -13,35 +12,28 @@ from gazerig_protocol.commands import Commander, CommandServer, Request
 from gazerig_protocol.errors import GazerigError, NoAnswer
 from gazerig_protocol.lifecycle import Notifier
 from gazerig_protocol.messages.acquisition import Describe, Trigger
-from gazerig_protocol.messages.acuity import ACUITY_COMMANDS, CollectLooks, RunAcuity
+from gazerig_protocol.messages.acuity import ACUITY_COMMANDS
 from gazerig_protocol.messages.base import Command
-from gazerig_protocol.messages.gaze import CurrentCalibrations, Gaze, ScreenPoint
+from gazerig_protocol.messages.gaze import Gaze, ScreenPoint
 from gazerig_protocol.messages.recording import RecorderStatus
 from gazerig_protocol.messages.stimulus import (
     STIMULUS_COMMANDS,
     Abort,
     Announce,
-    Identify,
-    MeasureLag,
     Onset,
     Pause,
-    RunCalibration,
-    RunDriftCheck,
-    RunTargets,
-    RunValidation,
     ShowCursor,
     Stimulus,
 )
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.rigfile import parse_rig
 from gazerig_protocol.runtime import Runtime
-from gazerig_stimulus import calibration, collection
-from gazerig_stimulus.acuity.looks import collect_looks
-from gazerig_stimulus.acuity.session import run_acuity
 from gazerig_stimulus.artwork import Artwork
+from gazerig_stimulus.attend import attending
 from gazerig_stimulus.display import Mode, Patch, open_display
 from gazerig_stimulus.gazing import Sampler
-from gazerig_stimulus.photodiode import OnsetMatcher, measure_lag
+from gazerig_stimulus.photodiode import OnsetMatcher
+from gazerig_stimulus.repertoire import script_for
 from gazerig_stimulus.script import (
     Aborted,
     Ask,
@@ -52,12 +44,9 @@ from gazerig_stimulus.script import (
     Show,
     Shown,
     Step,
-    StimulusError,
     View,
     Watch,
-    ask,
     play,
-    show,
 )
 from gazerig_stimulus.sound import Speaker
 
@@ -68,35 +57,6 @@ RECORDER_SILENCE_NS = 3_000_000_000
 _TICK_S = {"screens": 0.004, "window": 0.03, "offscreen": 0.1}
 _WATCH_TICK_S = 0.015
 _ONSETS_KEPT = 2000
-
-
-def script_for(command: Command[Any], rig: Rig, mode: Mode) -> Script[Any]:
-    if isinstance(command, Identify):
-        yield from show(View("identify", background=0.2, labels=True), command.seconds)
-        return None
-    running = parse_rig((yield from ask(Describe())).rig)
-    if (running.screens, running.photodiode) != (rig.screens, rig.photodiode):
-        raise StimulusError("The rig file's screens have changed. Restart `gazerig stimulus serve`.")
-    if isinstance(command, RunTargets):
-        return (yield from collection.run_targets(rig, command))
-    if isinstance(command, RunAcuity):
-        return (yield from run_acuity(rig, command, true_pixels=mode == "screens"))
-    if isinstance(command, CollectLooks):
-        return (yield from collect_looks(rig, command))
-    if isinstance(command, MeasureLag):
-        if not rig.photodiode:
-            raise StimulusError("The rig file has no `photodiode` section. Add one: see docs/rig-file.md.")
-        return (yield from measure_lag(command.flips))
-    yield from ask(CurrentCalibrations())  # If inference is absent, say so before the subject has worked.
-    if isinstance(command, RunValidation):
-        return (yield from calibration.validate(rig, command.points))
-    if isinstance(command, RunDriftCheck):
-        return (yield from calibration.drift_check(rig))
-    assert isinstance(command, RunCalibration)
-    if command.redo:
-        return (yield from calibration.redo(rig, command.redo))
-    plan = calibration.calibration_plan(rig, command.points, command.two_brightnesses)
-    return (yield from calibration.calibrate(rig, plan))
 
 
 def await_rig(runtime: Runtime, stop: threading.Event, *also: str) -> Rig:
@@ -227,20 +187,7 @@ class Stage(Closeable):
             self._tick(self._tick_s)
 
     def _call(self, command: Command[Any]) -> Any:
-        """From another thread, since windows that are left unattended get greyed out."""
-        reply: Future[Any] = Future()
-
-        def call() -> None:
-            try:
-                reply.set_result(self._commander.call(command))
-            except Exception as error:
-                reply.set_exception(error)
-
-        caller = threading.Thread(target=call, daemon=True)
-        caller.start()
-        while caller.join(self._tick_s) or caller.is_alive():  # type: ignore[func-returns-value]
-            self._tick(0)
-        return reply.result()
+        return attending(lambda: self._tick(0), self._tick_s, lambda: self._commander.call(command))
 
     def _recorder_status(self) -> RecorderStatus | None:
         deadline_ns = time.monotonic_ns() + RECORDER_SILENCE_NS // 2

@@ -1,14 +1,11 @@
-"""Where a rig shows left and right. The classifier is trained on these fields, and the test draws in them.
-
-A bearing is a direction from the seat in degrees, as a complex number: rightwards + 1j * upwards.
-"""
+"""Where a rig shows left and right. The classifier is trained on these fields, and the test draws in them."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gazerig_protocol.directions import bearing
 from gazerig_protocol.errors import RigFileError
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.rig import Rig, Screen, Vector
@@ -25,19 +22,8 @@ class Field(NamedTuple):
     half_px: int
 
 
-def bearing(vector: Sequence[float] | Vector) -> complex:
-    x, y, z = vector
-    return complex(math.degrees(math.atan2(x, -z)), math.degrees(math.atan2(y, math.hypot(x, z))))
-
-
-def heading(towards: complex) -> Vector:
-    """The unit vector of a bearing."""
-    azimuth, elevation = math.radians(towards.real), math.radians(towards.imag)
-    level = math.cos(elevation)
-    return np.array([level * math.sin(azimuth), math.sin(elevation), -level * math.cos(azimuth)])
-
-
 def bearing_of(rig: Rig, point: ScreenPoint) -> complex:
+    """From the seat."""
     return bearing(rig.screen(point.screen).point_mm(point.x_px, point.y_px) - rig.subject_mm)
 
 

@@ -27,6 +27,8 @@ from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 from support.desktop import virtual_desktop
 from support.rigs import eventually, live_rig
 
+pytestmark = pytest.mark.alone
+
 HERE = Path(__file__).parent
 EXAMPLES = re.findall(r"```python\n(.*?)```", (HERE.parents[1] / "docs" / "api.md").read_text(), re.DOTALL)
 SIZE_PX = (800, 600)

@@ -26,8 +26,8 @@ import numpy as np
 
 from gazerig_deploy.rigs import REFERENCE
 from gazerig_inference.follower import warm_up
-from gazerig_inference.screens import angle_deg
 from gazerig_inference.tracker import Tracker
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.rigfile import load_rig
 from inference.sitting import Sitting, anywhere, grid, measured

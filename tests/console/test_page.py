@@ -24,6 +24,8 @@ from gazerig_protocol.runtime import Runtime
 from support.labs import chromium, start_console, start_services
 from support.rigs import eventually, live_rig
 
+pytestmark = pytest.mark.alone
+
 HOSTILE = "<img src=x onerror=alert(1)> `P01`"
 INTRUSION = json.dumps({"command": "name_subject", "subject": "intruder"}).encode()
 expect.set_options(timeout=60_000)

@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gazerig_dataset import Recording, RecordingError
 from gazerig_dataset.export import export
 from gazerig_dataset.footage import import_footage
 from gazerig_dataset.manifest import Loss
+from gazerig_dataset.recording import recordings_under
 from gazerig_dataset.verify import verify
 from gazerig_protocol.messages.gaze import EyeGaze
 from support.recordings import add_bundle, bundle, gaze, pixels, small_rig, time_of, write_session, writing
@@ -163,14 +166,56 @@ def test_image_folders_are_read_as_people_save_them(tmp_path):
     folder.mkdir()
     PIL.Image.fromarray(np.full((20, 30), 1, np.uint8)).save(folder / "f1.png")
     PIL.Image.fromarray(np.full((20, 30, 3), 2, np.uint8)).save(folder / "F2.BMP")
-    PIL.Image.fromarray(np.full((10, 30), 10 << 8, np.uint16)).save(folder / "f10.tif")
+    PIL.Image.fromarray(np.full((10, 30), 200 * 257, np.uint16)).save(folder / "f10.tif")
     for junk in ("._f1.png", "Thumbs.db"):
         (folder / junk).write_text("junk")
     import_footage([folder], tmp_path / "r", rate_hz=50)
     stored = list(Recording(tmp_path / "r").bundles())
-    assert [bundle.frames["eyes"][0, 0] for bundle in stored] == [1, 2, 10]
+    assert [bundle.frames["eyes"][0, 0] for bundle in stored] == [1, 2, 200]
     assert stored[2].frames["eyes"].shape == (20, 30)
     assert stored[2].t_ns - stored[0].t_ns == 40_000_000
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_deep_images_keep_their_contrast_and_their_relative_brightness(tmp_path, bits):
+    (folder := tmp_path / "eyes").mkdir()
+    for number, level in enumerate((20, 200)):
+        deep = np.full((20, 30), round(level / 255 * (2**bits - 1)), np.uint16)
+        PIL.Image.fromarray(deep).save(folder / f"{number}.png")
+    import_footage([folder], tmp_path / "r")
+    assert [bundle.frames["eyes"][0, 0] for bundle in Recording(tmp_path / "r").bundles()] == [20, 200]
+
+
+def test_bids_never_makes_one_subject_of_two(tmp_path):
+    def add(number, subject):
+        folder = write_session(tmp_path / str(number), RIG, 30, subject=subject)
+        export(Recording(folder), tmp_path / "study", "bids")
+
+    add(1, "P1-1"), add(2, "P1-1")
+    with pytest.raises(RecordingError, match="'P11' and 'P1-1' one label"):
+        add(3, "P11")
+    assert len(list(tmp_path.glob("study/sub-P11/beh/*_events.tsv"))) == 2
+
+
+def test_an_export_or_a_draft_is_not_taken_for_a_recording(tmp_path):
+    for name in ("day 1/a", ".b.partial"):
+        write_session(tmp_path / name, RIG, 30)
+    export(Recording(tmp_path / "day 1/a"), tmp_path / "tables", "parquet")
+    assert recordings_under(tmp_path) == recordings_under(tmp_path / "day 1/a") == [tmp_path / "day 1/a"]
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.lists(st.sets(st.sampled_from(["left", "middle", "right"])), min_size=12, max_size=12))
+def test_reading_ahead_changes_no_bundle_whichever_frames_are_used(large, used):
+    for pulse, (stored, cameras) in enumerate(zip(large.bundles(), used, strict=True)):
+        assert stored.pulse == pulse
+        for camera in cameras:
+            assert np.array_equal(stored.frames[camera], pixels(large.rig.camera(camera), pulse))
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    return Recording(write_session(tmp_path_factory.mktemp("large") / "r", small_rig(512, 512), 12))
 
 
 def test_bad_footage_is_refused_and_leaves_nothing(tmp_path):

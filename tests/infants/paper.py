@@ -9,7 +9,8 @@ import numpy as np
 from gazerig_inference.preferential import mixture
 from gazerig_inference.preferential.classifier import ANSWERS, Example, reader_for
 from gazerig_inference.preferential.finder import shipped_finder
-from gazerig_protocol.fields import bearing, bearing_of, fields
+from gazerig_protocol.directions import bearing
+from gazerig_protocol.fields import bearing_of, fields
 from gazerig_protocol.messages.gaze import ScreenPoint
 from inference.sitting import Sitting
 

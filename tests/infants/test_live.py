@@ -1,6 +1,7 @@
 """A patched infant on the one-camera rig, from pixels, through every process."""
 
 import msgspec
+import pytest
 
 from gazerig_dataset import Recording
 from gazerig_protocol.bus import Subscriber
@@ -9,6 +10,8 @@ from gazerig_protocol.messages.gaze import UseEyes
 from gazerig_protocol.messages.stimulus import Abort, Pause, Stimulus
 from infants.live import infant_at, outcome, start_test
 from support.rigs import eventually
+
+pytestmark = pytest.mark.alone
 
 
 def test_the_operator_blanks_and_stops_a_test_and_its_trials_are_scored_again(infant_rig):

@@ -69,7 +69,9 @@ def renamed(captures, names):
 
 
 def test_solve_writes_a_rig_file_that_is_close_to_the_truth(folder, infant_rig, true, tmp_path):
-    result = CliRunner().invoke(app, ["geometry", "solve", str(folder), "--out", str(tmp_path / "rig.yaml")])
+    result = CliRunner().invoke(
+        app, ["geometry", "solve", str(folder), "--board-mm", "225", "--out", str(tmp_path / "rig.yaml")]
+    )
     measured = load_rig(tmp_path / "rig.yaml")
     assert re.search(r"camera middle +\d+ +0\.\d\d px", result.output)
     assert measured.geometry == "measured"

@@ -17,7 +17,8 @@ from gazerig_inference.eyemodel.personal import Fixation, fit_person
 from gazerig_inference.eyemodel.sighting import Viewpoint, sight
 from gazerig_inference.features import Ellipse, Eye
 from gazerig_inference.head import Head
-from gazerig_inference.screens import angle_deg, unit
+from gazerig_inference.screens import unit
+from gazerig_protocol.directions import angle_deg
 from gazerig_sim.scene import draw_person, optics
 from gazerig_sim.scene.posture import EyePose
 from gazerig_sim.scene.render import eyeball
@@ -136,11 +137,7 @@ def test_the_simulators_glints_and_pupil_edge(rig, asphericity):
         "iris_depth_mm": pupil_depth_mm(eye),
     }
     plain = {"toricity_d": 0.0, "pupil_offset_mm": (0.0, 0.0), "pupil_harmonics": (0.0,) * 4}
-    anatomy, iris, compared = (
-        dataclasses.replace(person.eyes[0], **same, **plain),
-        np.ones((124, 124), np.float32),
-        0,
-    )
+    anatomy, compared = dataclasses.replace(person.eyes[0], **same, **plain), 0
     for target_mm in targets_mm(rig, (0.1, 0.9)):
         eye.look_at(theirs(target_mm))
         ball = eyeball(

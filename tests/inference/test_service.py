@@ -21,7 +21,10 @@ from gazerig_protocol.messages.acquisition import NameSubject
 from gazerig_protocol.messages.gaze import Calibration, Gaze, Look
 from gazerig_protocol.messages.stimulus import Stimulus
 from inference.sitting import grid
+from support.recordings import small_rig
 from support.rigs import eventually, live_rig
+
+pytestmark = pytest.mark.alone
 
 
 @pytest.fixture
@@ -117,9 +120,20 @@ def test_the_3d_model_exits_on_a_drawn_rig(runtime, slow_rig):
 @pytest.mark.parametrize("content", [b"", b"{", b'{"version": 2, "calibrations": []}', b"\xff\xfe"])
 def test_a_damaged_saved_calibration_is_refused(tmp_path, content):
     store = Store(tmp_path)
-    store.path("rig", "geometric", "P01").write_bytes(content)
+    store.path("reference", "geometric", "P01").write_bytes(content)
     with pytest.raises(Refused, match="Calibrate again"):
-        store.load("rig", "geometric", "P01")
+        store.load(small_rig(), "geometric", "P01")
+
+
+def test_a_saved_calibration_does_not_outlive_the_rigs_geometry(tmp_path):
+    store, rig = Store(tmp_path), small_rig()
+    fields = {"kind": "calibration", "accepted": True, "detail": "", "error_deg": 0.2, "points": ()}
+    saved = Calibration(t_ns=1, subject="P01", model="polynomial", parameters={"a": [1.0]}, **fields)
+    store.save(rig, [saved])
+    assert store.load(small_rig(ring_s=1), "polynomial", "P01") == saved
+    moved = rig.model_copy(update={"leds": rig.leds[:-1]})
+    with pytest.raises(Refused, match="leds have changed"):
+        store.load(moved, "polynomial", "P01")
 
 
 def test_every_name_has_a_file_of_its_own_inside_the_folder(tmp_path):

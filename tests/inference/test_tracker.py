@@ -163,17 +163,23 @@ def test_a_parent_behind_the_subject_is_never_tracked(small_rig):
 WARM_THEN_TRACK = """if True:
     import gc, numba
     from gazerig_deploy.rigs import REFERENCE
-    from gazerig_inference import follower
+    from gazerig_inference import catalogue
+    from gazerig_inference.preferential.classifier import reader_for
+    from gazerig_inference.preferential.finder import shipped_finder
     from gazerig_protocol.rigfile import load_rig
+    from gazerig_sim.scene import Scene
     from inference.test_tracker import calibrated, measured
+    from support.studies import RIG, rendered
 
     def compiled():
         kernels = (one for one in gc.get_objects() if isinstance(one, numba.core.dispatcher.Dispatcher))
         return {(k.__name__, s) for k in kernels if "inference" in k.__module__ for s in k.signatures}
 
-    follower.warm_up()
+    catalogue.warm_up()
     before = compiled()
     calibrated(measured(load_rig(REFERENCE)), 4)
+    frame = rendered(Scene(RIG, 4), 0)[1]["middle"]
+    assert reader_for(RIG, "paper", shipped_finder()).read(frame)
     assert before and compiled() == before, compiled() - before
 """
 

@@ -18,7 +18,8 @@ from gazerig_inference.network.card import Preprocessing
 from gazerig_inference.network.dataset import TEST, Dataset, DatasetError, read_exclusions
 from gazerig_inference.network.inputs import Reader, thresholded
 from gazerig_inference.network.presses import Press
-from gazerig_inference.screens import angle_deg, unit
+from gazerig_inference.screens import unit
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.messages.truth import Truth
 from inference.sitting import Sitting, anywhere, measured

@@ -21,6 +21,8 @@ from gazerig_sim.scene import as_built
 from inference.sitting import Sitting, anywhere, measured
 from support.rigs import eventually, live_rig
 
+pytestmark = pytest.mark.alone
+
 
 def tracked(recording, model):
     tracker = Tracker(recording.rig, str(model))

@@ -8,9 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import pytest
 
 import gazerig
 from gazerig_protocol.messages.stimulus import Stimulus
+
+pytestmark = pytest.mark.alone
 
 GAZERIG = Path(sys.executable).with_name("gazerig")
 

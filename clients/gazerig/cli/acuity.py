@@ -1,13 +1,12 @@
 """`gazerig acuity`: the infant test's classifier, gamma tables and results."""
 
 import os
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gazerig.cli.options import SYSTEM_RIG_FILE, Json
+from gazerig.cli.options import SYSTEM_RIG_FILE, Json, group
 from gazerig.cli.stimulus import Offscreen, Window, run_on_screens
 from gazerig_protocol.errors import GazerigError
 
@@ -15,21 +14,9 @@ if TYPE_CHECKING:
     from gazerig_dataset import Recording
     from gazerig_protocol.messages.acuity import Acuity
 
-app = typer.Typer(
-    help="The infant acuity test: its classifier, gamma tables and results.", no_args_is_help=True
-)
+app = group("Prepare and score the infant acuity test.")
 
 Recordings = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Recordings.")]
-
-
-class Features(str, Enum):
-    paper = "paper"
-    gazerig = "gazerig"
-
-
-class Rejection(str, Enum):
-    field = "field"
-    eq12 = "eq12"
 
 
 @app.command()
@@ -43,7 +30,7 @@ def gamma(
         typer.Option(metavar="TABLE.csv", help="Rows of a grey code and its cd/m², taken earlier."),
     ] = None,
 ) -> None:
-    """Show greys on a screen, ask for a photometer's reading of each, and enter them in the rig file."""
+    """Enter a photometer's readings in the rig file. It shows each grey and asks for its light."""
     from gazerig_protocol.rigfile import load_rig
     from gazerig_protocol.runtime import Runtime
     from gazerig_stimulus.acuity import gamma as curves
@@ -59,9 +46,8 @@ def gamma(
     darker = [-1.0]
 
     def ask(code: int) -> float:
-        while (cd_m2 := photometry.number(typer.prompt(f"cd/m² at code {code}"))) is None or cd_m2 <= darker[
-            -1
-        ]:
+        prompt = f"cd/m² at code {code}"
+        while (cd_m2 := photometry.number(typer.prompt(prompt))) is None or cd_m2 <= darker[-1]:
             print(f"Give a number above {max(darker[-1], 0):g}.")
         darker.append(cd_m2)
         return cd_m2
@@ -83,7 +69,7 @@ def collect(
     window: Window = False,
     offscreen: Offscreen = False,
 ) -> None:
-    """Record one cooperative person looking at targets to the left and right, to train the classifier."""
+    """Record one adult's looks, to train the classifier."""
     from gazerig_protocol.messages.acuity import CollectLooks
 
     collected = run_on_screens(CollectLooks(per_side), window, offscreen)
@@ -101,15 +87,16 @@ def train(
         Path | None, typer.Option(metavar="FILE.json", help="By default, where `--model preferential` looks.")
     ] = None,
     features: Annotated[
-        Features, typer.Option(case_sensitive=False, help="Whose detectors find the pupil and glints.")
-    ] = Features.paper,
+        Literal["paper", "gazerig"],
+        typer.Option(case_sensitive=False, help="Whose detectors find the pupil and glints."),
+    ] = "paper",
     rejection: Annotated[
-        Rejection,
+        Literal["field", "eq12"],
         typer.Option(case_sensitive=False, help="eq12 is the paper's, which accepts most looks away."),
-    ] = Rejection.field,
+    ] = "field",
     eye_finder: Annotated[Path | None, typer.Option(metavar="FILE.json", help="From `train-eyes`.")] = None,
 ) -> None:
-    """Train the left/right classifier on three or more people's recordings from `collect`."""
+    """Train the left/right classifier. It takes three or more people's recordings from `collect`."""
     from gazerig.looks import train_classifier
     from gazerig_inference.preferential import files
     from gazerig_inference.preferential.finder import shipped_finder
@@ -117,19 +104,19 @@ def train(
 
     _check_new(out)
     finder = files.load(eye_finder, files.Finder) if eye_finder else shipped_finder()
-    rig, trained, share = train_classifier(folders, features.value, finder, rejection.value)
+    rig, trained, share = train_classifier(folders, features, finder, rejection)
     files.save(path := out or default_path(rig), trained)
     print(f"Trained on {trained.people} people, and right on {share:.1%} of their frames. Saved as {path}")
 
 
 @app.command()
 def train_eyes(
-    out: Annotated[Path, typer.Option(metavar="FILE.json")],
+    out: Annotated[Path, typer.Option(metavar="FILE.json", help="A new file.")],
     folders: Annotated[
         list[Path] | None, typer.Argument(metavar="[DIR]...", help="Recordings; else rendered people.")
     ] = None,
 ) -> None:
-    """Train the paper's eye finder on your own recordings of whole frames."""
+    """Train the paper's eye finder. It takes your own recordings of whole frames."""
     from gazerig import looks
     from gazerig_deploy.rigs import INFANT, REFERENCE
     from gazerig_inference.preferential import files
@@ -143,7 +130,7 @@ def train_eyes(
 
 @app.command()
 def score(folders: Recordings, as_json: Json = False) -> None:
-    """Judge recorded tests again from the recorded gaze, and print their results."""
+    """Judge recorded tests again, from the recorded gaze."""
     import msgspec
 
     from gazerig_dataset.acuity.wording import describe
@@ -162,16 +149,14 @@ def score(folders: Recordings, as_json: Json = False) -> None:
 
 @app.command()
 def report(
-    folders: Recordings, out: Annotated[Path, typer.Option(metavar="PAGE.html")] = Path("acuity.html")
+    folders: Recordings,
+    out: Annotated[Path, typer.Option(metavar="PAGE.html", help="A new file.")] = Path("acuity.html"),
 ) -> None:
-    """Write a page to print, of one child's tests: give each eye's recording."""
-    from gazerig_dataset.access import create_file, refuse_taken
+    """Write a page to print, of one child's tests. Give each eye's recording."""
     from gazerig_dataset.acuity import render
+    from gazerig_dataset.report import write_page
 
-    refuse_taken(out)
-    page = render(_tests(folders)[1])
-    with os.fdopen(create_file(out), "w", encoding="utf-8") as file:
-        file.write(page)
+    write_page(out, lambda: render(_tests(folders)[1]))
     print(f"Wrote {out}")
 
 

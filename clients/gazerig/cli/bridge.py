@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.recordings import Frames
+from gazerig.cli.options import Frames, group
 from gazerig.cli.stimulus import Points
 from gazerig_protocol.errors import GazerigError
 
 DEFAULT_PORT = 50400
 PUPIL_PORT = 50020
 
-app = typer.Typer(help="Carry the rig to other hosts and programs.", no_args_is_help=True)
+app = group("Carry the rig to other hosts and programs.")
 
 KeyFolder = Annotated[Path, typer.Option("--keys", help="Where the rig's keys are kept.", show_default=False)]
 FirstPort = Annotated[int, typer.Option(min=1, max=65533, help="The first of three ports in a row.")]
@@ -63,12 +63,10 @@ def pupil(
         str | None, typer.Option(help="The experiment's screen. By default, the one straight ahead.")
     ] = None,
     surface: Annotated[str, typer.Option(help="What scripts call that screen.")] = "psychopy_iohub_surface",
-    frames: Annotated[
-        Frames, typer.Option(help="Which pictures `R` records.", case_sensitive=False)
-    ] = Frames.eyes,
+    frames: Frames = "eyes",
     points: Points = 5,
 ) -> None:
-    """Speak Pupil Remote on this host, for Pupil Core scripts and PsychoPy's Pupil Labs plugin."""
+    """Speak Pupil Remote on this host. Pupil Core scripts and PsychoPy's Pupil Labs plugin then work."""
     from functools import partial
 
     from gazerig.calibrating import choose_screen, stimulus_process
@@ -83,7 +81,7 @@ def pupil(
         port,
         surface,
         partial(choose_screen, name=screen),
-        StartRecording(frames=frames.value),
+        StartRecording(frames=frames),
         RunCalibration(points),
         partial(stimulus_process, runtime),
     )
@@ -97,7 +95,7 @@ def lsl(
         bool, typer.Option("--network", help="Let other hosts find the streams. LSL has no access control.")
     ] = False,
 ) -> None:
-    """Publish gaze, head pose, markers and events to the Lab Streaming Layer."""
+    """Publish to the Lab Streaming Layer. It gets gaze, head pose, markers and events."""
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.runtime import Runtime
 

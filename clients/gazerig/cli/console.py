@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer()
+from gazerig.cli.options import group
+
+app = group()
 
 Browser = Annotated[
     bool, typer.Option(help="Open the console in the desktop's browser, if there is a desktop.")
@@ -18,7 +20,7 @@ def console(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback. A free one if left out.")] = 0,
     browser: Browser = True,
 ) -> None:
-    """Serve the operator's page: cameras, gaze, health and controls. Only you can open it."""
+    """Serve the operator's page. It has cameras, gaze, health and controls, and only you can open it."""
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.runtime import Runtime
 

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import SYSTEM_RIG_FILE, Config, load_config
+from gazerig.cli.options import SYSTEM_RIG_FILE, Config, group, load_config
 from gazerig_protocol.errors import GazerigError
 
-app = typer.Typer(add_completion=False)
+app = group()
 
 Root = Annotated[
     Path, typer.Option(help="Stage the files under this folder instead, and change nothing else.")
@@ -51,7 +51,7 @@ def daemon(
 
 @app.command()
 def imu(source: Annotated[Path, typer.Argument(metavar="PORT_OR_FILE")]) -> None:
-    """Print a live IMU, a capture or an .mtb log as CSV, one row for each data message."""
+    """Print a live IMU, a capture or an .mtb log as CSV. Each data message is a row."""
     from gazerig_daemon.imu.dump import dump
     from gazerig_protocol.lifecycle import stop_on_signals
 
@@ -61,7 +61,7 @@ def imu(source: Annotated[Path, typer.Argument(metavar="PORT_OR_FILE")]) -> None
 
 @app.command()
 def doctor(config: Config = None) -> None:
-    """Check this host and its devices, and print the fix for each fault. Exits 1 if there is one."""
+    """Check this host and its devices. It prints the fix for each fault, and exits 1 if there is one."""
     from itertools import chain
 
     from gazerig.technician import Terminal
@@ -99,7 +99,7 @@ def init(
         list[Path] | None, typer.Option(help="Ask only this serial port. May be repeated.")
     ] = None,
 ) -> None:
-    """Find the devices, name each camera's view, confirm each LED's wiring, and write a first rig file."""
+    """Write a first rig file. It finds the devices, and has you name each view and place each LED."""
     from gazerig.technician import Terminal
     from gazerig_daemon.commissioning.first_rig import first_rig
     from gazerig_protocol.rigfile import dump_rig
@@ -125,7 +125,7 @@ def init(
 
 @app.command()
 def flash(port: Annotated[Path, typer.Argument(help="The Arduino's serial port.")]) -> None:
-    """Build the trigger box's firmware and put it on an Uno or a Nano."""
+    """Build the trigger box's firmware and flash it. The box is an Uno or a Nano."""
     from gazerig_deploy import firmware
 
     firmware.flash(port)
@@ -146,7 +146,7 @@ def install(
     ] = None,
     root: Root = Path("/"),
 ) -> None:
-    """Install or upgrade the daemon, recorder and inference as systemd services."""
+    """Install or upgrade the systemd services. They are the daemon, the recorder and inference."""
     from gazerig_deploy.installer import Installer
 
     Installer(root, print).install(wheels or [], python, data, member or [])

@@ -12,11 +12,11 @@ from typing import Annotated
 import typer
 
 from gazerig.cli.console import Browser, open_in_browser
-from gazerig.cli.options import Config, Json, Seed, load_config
+from gazerig.cli.options import Config, Json, Seed, group, load_config
 
 TOUR_S = 35
 
-app = typer.Typer()
+app = group()
 
 
 @app.command()
@@ -36,7 +36,7 @@ def demo(
     ] = False,
     browser: Browser = True,
 ) -> None:
-    """Run the whole system on the simulator: calibrate, follow targets, record, and score the gaze."""
+    """Run the whole system on the simulator. It calibrates, shows targets, records and scores the gaze."""
     from gazerig.demo import session
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import Config, load_config
+from gazerig.cli.options import Config, group, load_config
 from gazerig_protocol.errors import GazerigError
 
-app = typer.Typer()
-geometry = typer.Typer(help="Measure the rig: `print`, then `capture`, then `solve`.", no_args_is_help=True)
+app = group()
+geometry = group("Measure the rig: `print`, then `capture`, then `solve`.")
 app.add_typer(geometry, name="geometry")
 
 Captures = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of captures.")]
@@ -20,15 +20,16 @@ Captures = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of cap
 @app.command()
 def detect(paths: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_DIR...")]) -> None:
     """Print the pupil and glints in pictures of one eye, as CSV. A shut eye's cells are empty."""
+    from gazerig_dataset.images import read_image
     from gazerig_inference.features import detect_eye
-    from gazerig_inference.features.table import COLUMNS, list_pictures, read_picture, table_row
+    from gazerig_inference.features.table import COLUMNS, list_pictures, table_row
 
     pictures, faults = list_pictures(paths), []
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(COLUMNS)
     for path in pictures:
         try:
-            table.writerow(table_row(path, detect_eye(read_picture(path))))
+            table.writerow(table_row(path, detect_eye(read_image(path))))
         except GazerigError as error:
             faults.append(str(error))
     if faults:
@@ -40,7 +41,7 @@ def print_sheets(
     out: Annotated[Path, typer.Argument(metavar="OUT.pdf")] = Path("gazerig-sheets.pdf"),
     config: Config = None,
 ) -> None:
-    """Write the board, the mirror's frame and the screens' cards, for the running rig unless one is named."""
+    """Write the board, the mirror's frame and the screens' cards. By default, the running rig's."""
     import gazerig
     from gazerig_inference.geometry.printing import write_pdf
 
@@ -83,7 +84,9 @@ def capture(
 @geometry.command()
 def solve(
     folder: Captures,
-    board_mm: Annotated[float, typer.Option(min=100, max=450, help="The printed board's width.")] = 225.0,
+    board_mm: Annotated[
+        float, typer.Option(min=100, max=450, help="The printed board's width, by a steel rule.")
+    ],
     out: Annotated[Path | None, typer.Option(metavar="RIG.yaml", help="Default: DIR/measured.yaml.")] = None,
     config: Config = None,
 ) -> None:

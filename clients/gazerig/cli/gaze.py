@@ -1,24 +1,16 @@
 """Commands that run gaze models."""
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import MODEL_HELP, Model
-from gazerig_protocol.commands import Commander
+import gazerig
+from gazerig.cli.options import MODEL_HELP, Model, group
 from gazerig_protocol.errors import GazerigError
-from gazerig_protocol.messages.gaze import Calibration, CurrentCalibrations, LoadCalibration, SwitchModel
-from gazerig_protocol.runtime import Runtime
+from gazerig_protocol.messages.gaze import Calibration, Eyes, SwitchModel
 
-app = typer.Typer()
-
-
-class Eyes(str, Enum):
-    both = "both"
-    left = "left"
-    right = "right"
+app = group()
 
 
 @app.command()
@@ -26,25 +18,26 @@ def infer(
     model: Model = "geometric",
     eyes: Annotated[
         Eyes, typer.Option(case_sensitive=False, help="The open eye of a patched subject.")
-    ] = Eyes.both,
+    ] = "both",
     calibrations: Annotated[
         Path | None, typer.Option(help="Where subjects' calibrations are saved.", file_okay=False)
     ] = None,
 ) -> None:
-    """Find the eyes in every bundle, and publish gaze, fixations, saccades and blinks."""
+    """Publish gaze, fixations, saccades and blinks."""
     from gazerig_inference.catalogue import locate
     from gazerig_inference.service import serve
     from gazerig_inference.store import Store, default_folder
+    from gazerig_protocol.runtime import Runtime
 
-    serve(Runtime.find(), Store(calibrations or default_folder()), locate(model), eyes.value)
+    serve(Runtime.find(), Store(calibrations or default_folder()), locate(model), eyes)
 
 
 @app.command("model")
 def switch_model(name: Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help=MODEL_HELP)]) -> None:
-    """Switch the running inference to another gaze model, which starts uncalibrated."""
-    with Commander(Runtime.find()) as commander:
-        commander.call(SwitchModel(str(Path(name).resolve()) if Path(name).is_file() else name))
-    typer.echo(f"Gaze now comes from the {name} model.")
+    """Switch the running inference to another gaze model. It starts uncalibrated."""
+    with gazerig.connect() as rig:
+        rig.call(SwitchModel(str(Path(name).resolve()) if Path(name).is_file() else name))
+    print(f"Gaze now comes from the {name} model.")
 
 
 @app.command()
@@ -53,14 +46,14 @@ def calibration(
         bool, typer.Option("--load", help="First restore the named subject's saved one.")
     ] = False,
 ) -> None:
-    """Show the calibration in force, and its latest validation and drift check."""
-    with Commander(Runtime.find()) as commander:
+    """Show the calibration in force. Its latest validation and drift check follow."""
+    with gazerig.connect() as rig:
         if load:
-            commander.call(LoadCalibration())
-        outcomes = commander.call(CurrentCalibrations())
+            rig.load_calibration()
+        outcomes = rig.calibrations()
     if not outcomes:
         raise GazerigError("The subject is not calibrated. Run `gazerig stimulus calibrate`.")
-    typer.echo("\n\n".join(map(describe, outcomes)))
+    print("\n\n".join(map(describe, outcomes)))
 
 
 def describe(outcome: Calibration) -> str:

@@ -21,11 +21,12 @@ from gazerig.cli import (
     sim,
     stimulus,
 )
+from gazerig.cli.options import group
 from gazerig_protocol.errors import GazerigError, RigFileError
 
 EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
 
-app = typer.Typer(help="An open multi-camera eye tracker.", no_args_is_help=True, add_completion=False)
+app = group("An open multi-camera eye tracker.")
 for area in (demo, rig, console, recordings, gaze, network, eyes):
     app.add_typer(area.app)
 stimulus.app.add_typer(moving_window.app)

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 import gazerig
-from gazerig.cli.stimulus import Offscreen, Window, _mode
+from gazerig.cli.options import group
+from gazerig.cli.stimulus import Offscreen, Window, display_mode
 
-app = typer.Typer()
+app = group()
 
 
 @app.command()
@@ -32,7 +33,7 @@ def moving_window(
     from gazerig_stimulus.display import open_display
 
     pages = paginate(read_text(text) if text else SAMPLE_TEXT)
-    mode, display = _mode(window or mouse, offscreen), None
+    mode, display = display_mode(window or mouse, offscreen), None
     with ExitStack() as resources:
         rig = resources.enter_context(gazerig.connect(key=key, mouse=mouse and (lambda: pointer_px(display))))
         chosen = rig.screen(None if mouse else screen)

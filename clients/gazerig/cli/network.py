@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import Config, Json, Model, Workers, load_config
+from gazerig.cli.options import Config, Json, Model, Workers, group, load_config
 from gazerig.cli.progress import progress_bar
 from gazerig_inference.network.choices import Architecture, CameraChoice, Device, Finder, Threshold
 from gazerig_protocol.errors import GazerigError
 
-app = typer.Typer()
+app = group()
 
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="From `gazerig dataset`.")]
 
@@ -20,14 +20,14 @@ DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="From `ga
 @app.command()
 def synthesize(
     out: Annotated[Path, typer.Argument(help="A new folder for the recordings.")],
-    people: Annotated[int, typer.Option(min=1, max=1000)] = 8,
+    people: Annotated[int, typer.Option(min=1, max=1000, help="How many take part.")] = 8,
     captures: Annotated[int, typer.Option(min=1, max=1_000_000, help="Of all people together.")] = 31_507,
     seed: Annotated[int, typer.Option(min=0, help="Chooses how the rig stands, and the first person.")] = 0,
     skip: Annotated[int, typer.Option(min=0, help="People to pass over, for new ones on the same rig.")] = 0,
     config: Config = None,
     workers: Workers = None,
 ) -> None:
-    """Write recordings of simulated people doing `gazerig stimulus targets`, faster than real time."""
+    """Write recordings of simulated people. They do `gazerig stimulus targets`, faster than real time."""
     from gazerig.synthetic import record, volunteers
     from gazerig_dataset.pool import spread
 
@@ -56,7 +56,7 @@ def dataset(
     ] = "gaze",
     workers: Workers = None,
 ) -> None:
-    """Make a training set from recordings of `gazerig stimulus targets`."""
+    """Make a training set. It takes recordings of `gazerig stimulus targets`."""
     from gazerig_inference.network.building import build
     from gazerig_inference.network.card import Preprocessing
 
@@ -83,8 +83,12 @@ def train(
     hold_out: Annotated[
         list[str] | None, typer.Option(metavar="PERSON", help="Do not train on them.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
-    device: Annotated[Device, typer.Option(case_sensitive=False)] = "auto",
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, help="Chooses the first weights and the batches.")
+    ] = 0,
+    device: Annotated[
+        Device, typer.Option(case_sensitive=False, help="auto takes a GPU if there is one.")
+    ] = "auto",
 ) -> None:
     """Train a gaze network on a dataset."""
     from gazerig_inference.network.dataset import Dataset
@@ -115,7 +119,7 @@ def evaluate(
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
-    """Score a gaze model on a dataset: on the paper's 70/30 split, and on people whom it never met."""
+    """Score a gaze model on a dataset. The paper's 70/30 split and people it never met count apart."""
     from gazerig_dataset.access import refuse_taken, replacing
     from gazerig_inference.catalogue import locate
     from gazerig_inference.network import evaluation, figures

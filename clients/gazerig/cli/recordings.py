@@ -5,31 +5,18 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import typer
 
-from gazerig.cli.options import Config, Json, Model, Workers, load_config
+from gazerig.cli.options import Config, Frames, Json, Model, Subject, Task, Workers, group, load_config
 from gazerig.cli.progress import progress_bar
 from gazerig_protocol.errors import GazerigError
 
-app = typer.Typer()
+app = group()
 
+Format = Literal["parquet", "csv", "video", "bids"]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The recording's folder.")]
-
-
-class Frames(str, enum.Enum):
-    full = "full"
-    eyes = "eyes"
-    captures = "captures"
-    none = "none"
-
-
-class Format(str, enum.Enum):
-    parquet = "parquet"
-    csv = "csv"
-    video = "video"
-    bids = "bids"
 
 
 class Service(str, enum.Enum):
@@ -38,19 +25,23 @@ class Service(str, enum.Enum):
     stimulus = "stimulus"
 
 
-def _data_folder() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "gazerig", "recordings")
+#: By way of recording.
+_OPTIONS_OF_RECORD = {
+    "folder": ("seconds", "frames", "subject", "task", "compress", "speed_check"),
+    "serve": ("data", "compress", "speed_check"),
+    "start": ("frames", "subject", "task"),
+    "stop": (),
+}
 
 
 @app.command()
 def record(
+    context: typer.Context,
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="A new or empty folder.")] = None,
     seconds: Annotated[float | None, typer.Option(min=0.01, max=1e7, help="Else until Ctrl-C.")] = None,
-    frames: Annotated[
-        Frames, typer.Option(help="Which pictures to keep.", case_sensitive=False)
-    ] = Frames.full,
+    frames: Frames = "full",
     subject: Annotated[str, typer.Option(help="The rig's current subject if left out.")] = "",
-    task: str = "",
+    task: Task = "",
     serve: Annotated[bool, typer.Option("--serve", help="Run the service that records on request.")] = False,
     data: Annotated[Path | None, typer.Option(help="Where the service puts its recordings.")] = None,
     start: Annotated[bool, typer.Option("--start", help="Have the service start a recording.")] = False,
@@ -62,16 +53,24 @@ def record(
     from gazerig_protocol.commands import Commander
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.messages.recording import RecorderStatus, StartRecording, StopRecording
-    from gazerig_protocol.runtime import Runtime
+    from gazerig_protocol.runtime import Runtime, user_data_folder
     from gazerig_recorder.service import Recorder
 
-    if (folder is not None) + serve + start + stop != 1 or (data and not serve):
-        raise typer.BadParameter("Give one of DIR, --serve [--data DIR], --start and --stop.")
-    if seconds and not folder:
-        raise typer.BadParameter("--seconds goes with DIR. A recording of the service runs until --stop.")
+    ways = [name for name in _OPTIONS_OF_RECORD if context.params[name]]
+    if len(ways) != 1:
+        raise typer.BadParameter("Give one of DIR, --serve, --start and --stop.")
+    for option in context.command.params:
+        if (
+            option.name not in (*ways, *_OPTIONS_OF_RECORD[ways[0]])
+            and context.params[str(option.name)] != option.default
+        ):
+            way = "DIR" if folder else f"--{ways[0]}"
+            raise typer.BadParameter(
+                f"{'/'.join(option.opts + option.secondary_opts)} does nothing with {way}."
+            )
     if seconds != seconds:
         raise typer.BadParameter("--seconds must be a number.")
-    runtime, order = Runtime.find(), StartRecording(subject, task, frames.value, seconds)
+    runtime, order = Runtime.find(), StartRecording(subject, task, frames, seconds)
 
     def show(status: RecorderStatus) -> None:
         if status.folder and sys.stderr.isatty():
@@ -86,11 +85,14 @@ def record(
                 return
             saved = commander.call(StopRecording())
     else:
-        with stop_on_signals() as stopping, Recorder(runtime, show) as recorder:
+        with (
+            stop_on_signals() as stopping,
+            Recorder(runtime, show, compress=compress, speed_check=speed_check) as recorder,
+        ):
             if folder is None:
-                recorder.serve(data or _data_folder(), stopping)
+                recorder.serve(data or user_data_folder() / "recordings", stopping)
                 return
-            saved = recorder.record(folder, order, stopping, compress=compress, check_speed=speed_check)
+            saved = recorder.record(folder, order, stopping)
     print(f"Saved {saved.bundles} bundles in {saved.folder}; {saved.lost} lost.")
     _tell_incomplete(saved.incomplete)
 
@@ -125,13 +127,13 @@ def report(
     folder: Folder,
     page: Annotated[Path | None, typer.Option("--out", metavar="PAGE.html", help="Else DIR.html.")] = None,
 ) -> None:
-    """Write one HTML page on a recording's timing, losses, calibration, accuracy and precision."""
+    """Write a page on a recording's quality. It has timing, losses, calibration, accuracy and precision."""
     from gazerig_dataset import Recording
-    from gazerig_dataset.report import write_report
+    from gazerig_dataset.report import render, write_page
 
     page = page or Path(f"{folder.resolve()}.html")
     with progress_bar() as progress:
-        write_report(Recording(folder), page, progress)
+        write_page(page, lambda: render(Recording(folder), progress))
     print(f"Wrote {page}")
 
 
@@ -139,15 +141,17 @@ def report(
 def export(
     folder: Folder,
     out: Annotated[Path, typer.Argument(help="A new folder; a BIDS dataset; or NAME.csv or NAME.parquet.")],
-    format_: Annotated[Format | None, typer.Option("--format", case_sensitive=False)] = None,
+    format_: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="Else by OUT's ending.")
+    ] = None,
 ) -> None:
     """Convert a recording for other programs."""
     from gazerig_dataset import Recording
     from gazerig_dataset.export import export
 
-    name = format_.value if format_ else out.suffix[1:].lower()
-    if name not in Format.__members__:
-        raise typer.BadParameter(f"Give --format: {', '.join(Format.__members__)}.")
+    name = format_ or out.suffix[1:].lower()
+    if name not in get_args(Format):
+        raise typer.BadParameter(f"Give --format: {', '.join(get_args(Format))}.")
     with progress_bar() as progress:
         paths = export(Recording(folder), out, name, progress)
     print(f"Wrote {len(paths)} files in {out}" if len(paths) > 1 else f"Wrote {paths[0]}")
@@ -156,12 +160,12 @@ def export(
 @app.command()
 def replay(
     folder: Folder,
-    speed: Annotated[float, typer.Option(min=0.01, max=100)] = 1.0,
+    speed: Annotated[float, typer.Option(min=0.01, max=100, help="Times the recorded pace.")] = 1.0,
     everything: Annotated[bool, typer.Option("--all", help="Also the recorded gaze and stimuli.")] = False,
     wait_for: Annotated[list[Service] | None, typer.Option(help="Begin once this process runs.")] = None,
     paused: Annotated[bool, typer.Option("--paused", help="Begin on `gazerig control start`.")] = False,
 ) -> None:
-    """Publish a recording on a bus of its own, in place of the daemon."""
+    """Play a recording in place of the daemon. It gets a bus of its own."""
     from contextlib import ExitStack
     from tempfile import TemporaryDirectory
 
@@ -217,8 +221,8 @@ def import_(
     field_mm: Annotated[
         float | None, typer.Option(min=10, max=2000, help="What a frame spans at the eyes.")
     ] = None,
-    subject: str = "",
-    task: str = "",
+    subject: Subject = "",
+    task: Task = "",
 ) -> None:
     """Turn footage that you already have into a recording."""
     from gazerig_dataset.footage import import_footage

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 import gazerig
-from gazerig.cli.options import Json
+from gazerig.cli.options import Json, group
 
-app = typer.Typer()
-control = typer.Typer(help="Start, stop and set up the running rig.", no_args_is_help=True)
+app = group()
+control = group("Start, stop and set up the running rig.")
 
 
 @app.command()
@@ -91,7 +91,7 @@ def zero() -> None:
 @control.command()
 def fire(
     label: Annotated[str, typer.Argument()] = "",
-    width_us: int = 5000,
+    width_us: Annotated[int, typer.Option(help="How long the line stays up.")] = 5000,
     at_pulse: Annotated[int | None, typer.Option(help="Raise it with this pulse instead of now.")] = None,
 ) -> None:
     """Raise the stimulus TTL line, and print when it rose."""
@@ -108,6 +108,6 @@ def mark(text: str) -> None:
 
 @control.command()
 def subject(name: str) -> None:
-    """Name a new subject, which ends the last one's calibration and head zero."""
+    """Name a new subject. That ends the last one's calibration and head zero."""
     with gazerig.connect() as rig:
         rig.new_subject(name)

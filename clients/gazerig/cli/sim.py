@@ -1,21 +1,15 @@
 """`gazerig sim`."""
 
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from gazerig.cli.options import Config, Seed, load_config
+from gazerig.cli.options import Config, Seed, group, load_config
 
 DEFAULT_RATE_HZ = 30
 
-app = typer.Typer()
-
-
-class Patched(str, Enum):
-    left = "left"
-    right = "right"
+app = group()
 
 
 @app.callback(invoke_without_command=True)
@@ -43,10 +37,11 @@ def sim(
         float | None, typer.Option(min=0, max=60, help="The infant's, in cycles per degree. 0 is blind.")
     ] = None,
     patch: Annotated[
-        Patched | None, typer.Option(case_sensitive=False, help="Cover this eye of the infant.")
+        Literal["left", "right"] | None,
+        typer.Option(case_sensitive=False, help="Cover this eye of the infant."),
     ] = None,
 ) -> None:
-    """Run the simulated subject and devices, by default the reference rig at 30 Hz, for `gazerigd --sim`."""
+    """Run the simulated subject and devices. By default, the reference rig at 30 Hz."""
     if context.invoked_subcommand:
         return
     if infant is None and (patch or acuity is not None):
@@ -63,7 +58,7 @@ def sim(
         document = load_config(config or Path("reference")).model_dump()
         if rate_hz is not None or config is None:
             document["acquisition"]["rate_hz"] = DEFAULT_RATE_HZ if rate_hz is None else rate_hz
-        patched = list(Patched).index(patch) if patch else None
+        patched = ("left", "right").index(patch) if patch else None
         child = None if infant is None else draw_infant(seed, infant, acuity, patched)
         options = Options(seed, loop, read_capture(imu_capture) if imu_capture else (), watermark, child)
         serve(parse_rig(document, "--rate"), Runtime.own(), options, stop)

@@ -4,48 +4,40 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from enum import Enum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
-from gazerig.cli.gaze import Eyes, describe
-from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Json, load_config
-from gazerig.cli.recordings import Frames
+import gazerig
+from gazerig.cli.gaze import describe
+from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Frames, Json, group, load_config
 from gazerig_protocol.errors import GazerigError, NoAnswer
-from gazerig_protocol.messages.acuity import MAX_AGE_MONTHS, MAX_WEEKS_EARLY
+from gazerig_protocol.messages.acuity import MAX_AGE_MONTHS, MAX_WEEKS_EARLY, Procedure
+from gazerig_protocol.messages.gaze import Eyes
 
 if TYPE_CHECKING:
     from gazerig_protocol.messages.base import Command, Result
     from gazerig_protocol.messages.gaze import Calibration
     from gazerig_stimulus.display import Mode
 
-app = typer.Typer(help="Show targets: calibration and experiments.", no_args_is_help=True)
+app = group("Show targets: calibration and experiments.")
 
 Window = Annotated[bool, typer.Option("--window", help="Scale all screens into one window.")]
-Offscreen = Annotated[
-    bool, typer.Option("--offscreen", "--off-screen", help="Show nothing: for the simulator.")
-]
+Offscreen = Annotated[bool, typer.Option("--offscreen", help="Show nothing: for the simulator.")]
 Points = Annotated[int, typer.Option(min=1, max=9, help="Targets on each screen.")]
-Seconds = Annotated[float, typer.Option(min=1, max=3600)]
+Seconds = Annotated[float, typer.Option(min=1, max=3600, help="How long it runs.")]
 Cursor = Annotated[bool, typer.Option("--cursor", help="Show where the subject looks.")]
-
-
-class Procedure(str, Enum):
-    auto = "auto"
-    patch = "patch"
-    sides = "sides"
 
 
 @app.command()
 def serve(window: Window = False, offscreen: Offscreen = False, cursor: Cursor = False) -> None:
-    """Keep the windows open, and show what other processes ask for."""
+    """Keep the windows open for other processes to use."""
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.runtime import Runtime
     from gazerig_stimulus.script import Aborted
     from gazerig_stimulus.stage import Stage, await_rig
 
-    runtime, mode = Runtime.find(), _mode(window, offscreen)
+    runtime, mode = Runtime.find(), display_mode(window, offscreen)
     with (
         stop_on_signals() as stop,
         suppress(Aborted),
@@ -56,8 +48,11 @@ def serve(window: Window = False, offscreen: Offscreen = False, cursor: Cursor =
 
 
 @app.command()
-def identify(config: Config = None, seconds: Annotated[float, typer.Option(min=0.1, max=300)] = 10) -> None:
-    """Label every output with its name, and check the outputs against the rig file."""
+def identify(
+    config: Config = None,
+    seconds: Annotated[float, typer.Option(min=0.1, max=300, help="How long the labels stay.")] = 10,
+) -> None:
+    """Label every output with its name. The outputs are checked against the rig file."""
     from gazerig_protocol.commands import Commander
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.messages.stimulus import Identify
@@ -129,7 +124,7 @@ def targets(
     window: Window = False,
     offscreen: Offscreen = False,
 ) -> None:
-    """Collect training data: the subject looks at each red circle and presses. P pauses, Esc ends it."""
+    """Collect training data. The subject looks at each red circle and presses. P pauses, Esc ends it."""
     from gazerig_protocol.messages.stimulus import RunTargets
 
     shown = run_on_screens(RunTargets(seconds, seed, record, cursor), window, offscreen)
@@ -142,22 +137,37 @@ def targets(
 
 @app.command()
 def acuity(
-    age: Annotated[float, typer.Option(min=0, max=MAX_AGE_MONTHS, prompt="Age since birth, in months")],
-    weeks_early: Annotated[
-        float, typer.Option(min=0, max=MAX_WEEKS_EARLY, prompt="Born how many weeks early (0 for at term)")
+    age: Annotated[
+        float,
+        typer.Option(
+            min=0, max=MAX_AGE_MONTHS, prompt="Age since birth, in months", help="In months since birth."
+        ),
     ],
-    eye: Annotated[Eyes, typer.Option(case_sensitive=False, prompt="Tested eye, with the other patched")],
+    weeks_early: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=MAX_WEEKS_EARLY,
+            prompt="Born how many weeks early (0 for at term)",
+            help="Before term.",
+        ),
+    ],
+    eye: Annotated[
+        Eyes,
+        typer.Option(
+            case_sensitive=False, prompt="Tested eye, with the other patched", help="The eye left unpatched."
+        ),
+    ],
     procedure: Annotated[
-        Procedure, typer.Option(case_sensitive=False, help="auto takes the patch where it can be used.")
-    ] = Procedure.auto,
+        Literal["auto", Procedure],
+        typer.Option(case_sensitive=False, help="auto takes the patch where it can be used."),
+    ] = "auto",
     seconds: Annotated[
         float | None, typer.Option(min=5, max=900, help="At most. By default 180, or 240 for sides.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Chooses the gratings' places.")] = None,
     record: Annotated[bool, typer.Option(help="Have the recorder service record it.")] = True,
-    frames: Annotated[
-        Frames, typer.Option(case_sensitive=False, help="Which pictures to keep.")
-    ] = Frames.captures,
+    frames: Frames = "captures",
     window: Window = False,
     offscreen: Offscreen = False,
     as_json: Json = False,
@@ -172,7 +182,7 @@ def acuity(
         file=sys.stderr,
     )
     done = run_on_screens(
-        RunAcuity(age, weeks_early, eye.value, procedure.value, seconds, seed, record, frames.value),
+        RunAcuity(age, weeks_early, eye, procedure, seconds, seed, record, frames),
         window,
         offscreen,
     )
@@ -184,8 +194,12 @@ def acuity(
 
 
 @app.command()
-def demo(seconds: Seconds = 40, seed: int = 0, offscreen: Offscreen = False) -> None:
-    """A short calibration, then targets with the gaze cursor, in one window if there is a display."""
+def demo(
+    seconds: Seconds = 40,
+    seed: Annotated[int, typer.Option(help="Chooses the targets.")] = 0,
+    offscreen: Offscreen = False,
+) -> None:
+    """Calibrate briefly, then show targets and gaze. It uses one window, if there is a display."""
     from gazerig_protocol.lifecycle import stop_on_signals
     from gazerig_protocol.runtime import Runtime
     from gazerig_stimulus import experiments
@@ -206,12 +220,12 @@ def demo(seconds: Seconds = 40, seed: int = 0, offscreen: Offscreen = False) -> 
 
 @app.command()
 def lag(
-    flips: Annotated[int, typer.Option(min=1, max=1000)] = 100,
+    flips: Annotated[int, typer.Option(min=1, max=1000, help="How many times the patch changes.")] = 100,
     window: Window = False,
     offscreen: Offscreen = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the display's lag and missed flips with the photodiode."""
+    """Measure the display's lag and missed flips. It needs the photodiode."""
     import msgspec
 
     from gazerig_protocol.messages.stimulus import MeasureLag
@@ -250,14 +264,11 @@ def abort() -> None:
 
 
 def _send(command: "Command[None]") -> None:
-    from gazerig_protocol.commands import Commander
-    from gazerig_protocol.runtime import Runtime
-
-    with Commander(Runtime.find()) as commander:
-        commander.call(command)
+    with gazerig.connect() as rig:
+        rig.call(command)
 
 
-def _mode(window: bool, offscreen: bool) -> "Mode":
+def display_mode(window: bool, offscreen: bool) -> "Mode":
     from gazerig_stimulus.outputs import find_outputs
 
     if window and offscreen:
@@ -285,8 +296,9 @@ def run_on_screens(command: "Command[Result]", window: bool, offscreen: bool) ->
                 with suppress(NoAnswer):
                     commander.call(Abort())
                 raise
-        mode, rig = _mode(window, offscreen), parse_rig(commander.call(Describe()).rig)
-    from gazerig_stimulus.stage import Stage, script_for
+        mode, rig = display_mode(window, offscreen), parse_rig(commander.call(Describe()).rig)
+    from gazerig_stimulus.repertoire import script_for
+    from gazerig_stimulus.stage import Stage
 
     with stop_on_signals() as stop, Stage(runtime, rig, mode, stop) as stage:
         return cast("Result", stage.play(script_for(command, rig, mode)))

@@ -1,15 +1,14 @@
 """Compare the gaze in a simulated recording with the simulator's truth."""
 
-import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from statistics import fmean
 
 from gazerig_dataset import Recording
 from gazerig_dataset.verify import verify
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.messages.acquisition import Bundle
-from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.messages.gaze import Calibration, Gaze
 from gazerig_protocol.messages.truth import Truth
 
@@ -43,7 +42,7 @@ def score(recording: Recording) -> Score:
         if truth.eyes_open:
             valid.append(bool(gaze and gaze.valid))
         if gaze and gaze.valid and gaze.direction and bundle.t_ns > calibrated_ns:
-            errors_deg.append(_angle_deg(gaze.direction, truth.direction))
+            errors_deg.append(angle_deg(gaze.direction, truth.direction))
     if not errors_deg:
         raise GazerigError(f"The demo got no valid gaze. Its recording is {recording.folder}")
     verdict = verify(recording)
@@ -56,8 +55,3 @@ def score(recording: Recording) -> Score:
         fmean(errors_deg),
         calibrated_ns,
     )
-
-
-def _angle_deg(a: Vec3, b: Vec3) -> float:
-    """Between unit vectors."""
-    return math.degrees(2 * math.asin(min(1.0, math.dist(a, b) / 2)))

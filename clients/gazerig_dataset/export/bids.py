@@ -32,6 +32,7 @@ def write_bids(recording: Recording, draft: Path, out: Path, progress: Progress)
             f"The rate changed during {recording.folder}, and BIDS allows only one. Export it as parquet."
         )
     subject, task = (_label(text) for text in (recording.manifest.subject, recording.manifest.task))
+    _require_same_person(recording.manifest.subject, out / f"sub-{subject}")
     stem = f"sub-{subject}_task-{task}"
     run = next(n for n in itertools.count(1) if not any(out.glob(f"sub-{subject}/*/{stem}_*run-{n}_*")))
     if not (out / "dataset_description.json").exists():
@@ -50,6 +51,16 @@ def write_bids(recording: Recording, draft: Path, out: Path, progress: Progress)
 
 def _label(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", re.sub(r"^(sub|task)-", "", text))[:64] or "unnamed"
+
+
+def _require_same_person(name: str, folder: Path) -> None:
+    """A label keeps only letters and digits, so P1-1 and P11 would become runs of one subject."""
+    for sidecar in folder.glob("beh/*_events.json"):
+        if (other := json.loads(sidecar.read_bytes()).get(sidecars.SUBJECT_KEY, name)) != name:
+            raise RecordingError(
+                f"BIDS would give the subjects {name!r} and {other!r} one label, {folder.name}. "
+                "Export this recording into another dataset."
+            )
 
 
 def _write_json(path: Path | str, fields: dict[str, Any]) -> None:

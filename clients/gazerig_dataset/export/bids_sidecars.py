@@ -10,6 +10,7 @@ from gazerig_protocol.messages.gaze import Calibration, Gaze
 from gazerig_protocol.rig import Rig, Screen
 
 EYES = {"eye1": "left", "eye2": "right", "eye3": "cyclopean"}
+SUBJECT_KEY = "RecordedSubject"
 EVENT_COLUMNS = ("onset", "duration", "trial_type", "text", "target_x", "target_y")
 README = """Eye tracking and head motion, recorded and exported with gazerig.
 
@@ -104,6 +105,7 @@ def events(recording: Recording) -> dict[str, Any]:
                 max(s.size_mm[1] for s in screens) / 1000,
             ],
         },
+        SUBJECT_KEY: recording.manifest.subject,
         "Screens": [screen.model_dump(mode="json") for screen in screens],
     }
 

@@ -2,14 +2,14 @@
 
 import datetime
 import math
-import os
 from collections import deque
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
-from gazerig_dataset.access import create_file, create_folder, refuse_taken
+from gazerig_dataset.access import refuse_taken, replacing
 from gazerig_dataset.accounts import account_all
 from gazerig_dataset.errors import RecordingError
 from gazerig_dataset.progress import Progress, silent
@@ -25,16 +25,15 @@ METRICS = ("accuracy_deg", "rms_s2s_deg", "std_deg", "bcea_deg2", "invalid_share
 _MOST_CALIBRATIONS = 20
 
 
-def write_report(recording: Recording, path: Path, progress: Progress = silent) -> None:
+def write_page(path: Path, render: Callable[[], str]) -> None:
+    """A taken name is refused before the work of rendering."""
     if path.is_dir():
         raise RecordingError(f"{path} is a folder. Name a file, such as report.html.")
     refuse_taken(path)
-    page = render(recording, progress)
-    if not path.parent.exists():
-        create_folder(path.parent)
+    page = render()
     try:
-        with os.fdopen(create_file(path), "w", encoding="utf-8") as file:
-            file.write(page)
+        with replacing(path) as file:
+            file.write(page.encode())
     except OSError as error:
         raise RecordingError(explain(error, path)) from None
 

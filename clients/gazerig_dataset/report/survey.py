@@ -10,6 +10,7 @@ from gazerig_dataset.pulses import Pulse, pulses
 from gazerig_dataset.quality import TargetScorer, fixation_windows
 from gazerig_dataset.recording import Recording
 from gazerig_dataset.shelf import FOREVER_NS
+from gazerig_protocol.directions import bearing
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.gaze import Gaze
 
@@ -109,9 +110,9 @@ class Survey:
             self.valid += 1
             self.calibrated += gaze.calibrated
             if gaze.direction:
-                x, y, z = gaze.direction
-                self._note("yaw_deg", place, math.degrees(math.atan2(x, -z)))
-                self._note("pitch_deg", place, math.degrees(math.atan2(y, math.hypot(x, z))))
+                towards = bearing(gaze.direction)
+                self._note("yaw_deg", place, towards.real)
+                self._note("pitch_deg", place, towards.imag)
             if point := gaze.point:
                 cell_px = self._cell_px[point.screen]
                 self.maps[point.screen][int(point.x_px // cell_px), int(point.y_px // cell_px)] += 1

@@ -8,7 +8,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from gazerig_inference.events.motion import MS, Motion, Sample, Step, angle_deg, mean
+from gazerig_inference.events.motion import MS, Motion, Sample, Step, mean
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.messages.base import Vec3
 
 _SHORTEST_FIXATION_NS = 40 * MS

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gazerig_protocol.directions import angle_deg
 from gazerig_protocol.messages.base import Vec3
 
 MS = 1_000_000
@@ -29,10 +30,6 @@ class Step(NamedTuple):
     span_ns: int
     size: float  #: 1 is the least that counts as movement.
     limit_deg: float
-
-
-def angle_deg(one: Vec3, other: Vec3) -> float:
-    return math.degrees(2 * math.asin(min(math.dist(one, other) / 2, 1.0)))
 
 
 def mean(directions: Iterable[Vec3]) -> Vec3:

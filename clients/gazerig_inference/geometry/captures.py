@@ -8,7 +8,7 @@ from typing import Literal
 import cv2
 import msgspec
 
-from gazerig_inference.features.table import read_picture
+from gazerig_dataset.images import read_image
 from gazerig_inference.geometry.views import View, find_view
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.rig import Rig
@@ -70,7 +70,7 @@ class CaptureFolder:
 def _views(rig: Rig, folder: Path, leds: tuple[int, ...]) -> Iterator[View | None]:
     for camera in rig.cameras:
         if (path := folder / f"{camera.name}.png").exists():
-            frame = read_picture(path)
+            frame = read_image(path)
             if frame.shape[::-1] != camera.size_px:
                 raise GazerigError(
                     f"{path} is {frame.shape[1]} x {frame.shape[0]}, but its camera has "

@@ -12,7 +12,8 @@ from gazerig_inference.follower import Eyes
 from gazerig_inference.models.base import Held, Model, Parameters
 from gazerig_inference.network.inputs import Reader
 from gazerig_inference.network.runtime import Network
-from gazerig_inference.screens import Ray, angle_deg, bearing, direction_of, unit
+from gazerig_inference.screens import Ray, unit
+from gazerig_protocol.directions import angle_deg, bearing, heading
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.rig import Rig, Vector
@@ -32,7 +33,7 @@ class LearnedModel(Model):
         super().__init__(rig, eyes)
         self._network, self._person = network, np.zeros(1, np.int64)
         self._reader = Reader(rig, eyes, network.card.preprocessing.finder, network.wanted)
-        self._offset_rad, self._sd_rad = np.zeros(2), math.radians(1)
+        self._offset_deg, self._sd_rad = 0j, math.radians(1)
 
     @property
     def fault(self) -> str | None:
@@ -64,16 +65,16 @@ class LearnedModel(Model):
 
     def ray(self, side: int, sightings: Sequence[Sighting], *, stale: bool = False) -> Ray:
         (eye,) = sightings
-        return Ray(eye.origin_mm, direction_of(*(bearing(eye.direction) + self._offset_rad)), self._sd_rad)
+        return Ray(eye.origin_mm, heading(bearing(eye.direction) + self._offset_deg), self._sd_rad)
 
     def fit(self, held: Sequence[Held]) -> Parameters:
-        misses_rad = [
-            np.subtract(bearing(self.screens.point_mm(target) - eye.origin_mm), bearing(eye.direction))
+        misses_deg = [
+            bearing(self.screens.point_mm(target) - eye.origin_mm) - bearing(eye.direction)
             for target, samples in held
             for sample in samples
             for eye in (*sample[0], *sample[1])
         ]
-        return {"offset_rad": np.median(misses_rad, 0).tolist()}
+        return {"offset_deg": np.median([(miss.real, miss.imag) for miss in misses_deg], 0).tolist()}
 
     def apply(self, parameters: Parameters) -> None:
-        self._offset_rad, self.calibrated = np.reshape(parameters["offset_rad"], 2), True
+        self._offset_deg, self.calibrated = complex(*parameters["offset_deg"]), True

@@ -20,8 +20,9 @@ from gazerig_inference.eyemodel.forward import PUPIL
 from gazerig_inference.eyemodel.sighting import Sighting
 from gazerig_inference.follower import Eyes
 from gazerig_inference.models.base import Held, Model, Parameters
-from gazerig_inference.screens import Ray, bearing, direction_of
+from gazerig_inference.screens import Ray
 from gazerig_inference.spotter import Spotter
+from gazerig_protocol.directions import bearing, heading
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.acquisition import Bundle
 from gazerig_protocol.rig import Matrix, Rig, Vector
@@ -68,12 +69,13 @@ class PolynomialModel(Model):
         azimuth, elevation = np.average(
             [angles for angles, _ in outputs], 0, [weight for _, weight in outputs]
         )
-        return Ray(self._seat_mm, direction_of(azimuth, elevation), sd_rad)
+        return Ray(self._seat_mm, heading(complex(math.degrees(azimuth), math.degrees(elevation))), sd_rad)
 
     def fit(self, held: Sequence[Held]) -> Parameters:
         rows = defaultdict(list)
         for target, samples in held:
-            angles = bearing(self.screens.point_mm(target) - self._seat_mm)
+            towards = bearing(self.screens.point_mm(target) - self._seat_mm)
+            angles = math.radians(towards.real), math.radians(towards.imag)
             seen = defaultdict(list)
             for sample, side in itertools.product(samples, (0, 1)):
                 for key, features in _features(side, sample[side]):

@@ -13,20 +13,21 @@ import numpy as np
 
 from gazerig_dataset import Recording
 from gazerig_dataset.access import create_folder, refuse_taken
-from gazerig_dataset.manifest import MANIFEST_FILE
 from gazerig_dataset.pool import spread
 from gazerig_dataset.progress import Progress, silent, tracked
+from gazerig_dataset.recording import recordings_under
 from gazerig_dataset.stored_frames import StoredBundle
 from gazerig_inference.acquaintance import Acquaintance
 from gazerig_inference.eyemodel.sighting import Viewpoint
 from gazerig_inference.features import EyeTracker
 from gazerig_inference.network import dataset as layout
-from gazerig_inference.network.card import Person, Preprocessing, differences
+from gazerig_inference.network.card import Person, Preprocessing
 from gazerig_inference.network.dataset import Contents, Dataset, DatasetError
 from gazerig_inference.network.inputs import CROP_PX, Reader, input_fields
 from gazerig_inference.network.presses import Press, presses
 from gazerig_inference.network.screening import SOONEST_S, screen_out
 from gazerig_inference.network.sheets import draw_sheets
+from gazerig_inference.rig_changes import differences
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.ring import Image
 
@@ -95,7 +96,7 @@ def _survey(sources: Sequence[Path]) -> tuple[list[Recording], dict[str, list[tu
     recordings: list[Recording] = []
     by_person, known = defaultdict(list), set[Press]()
     for source in map(Path.resolve, sources):
-        if not (folders := sorted(path.parent for path in source.rglob(MANIFEST_FILE))):
+        if not (folders := recordings_under(source)):
             raise DatasetError(f"There is no recording in {source}. Check the path.")
         for recording in map(Recording, folders):
             found = presses(recording) if recording.frame_shelf.segments else ()

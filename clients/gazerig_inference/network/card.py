@@ -7,16 +7,9 @@ from msgspec import Meta
 from gazerig_inference.network.choices import Architecture, CameraChoice, Finder, Threshold
 from gazerig_inference.network.inputs import Inputs, thresholded
 from gazerig_protocol.messages.base import Record
-from gazerig_protocol.rig import Rig
 
 VERSION = 1
 METADATA_KEY = "gazerig"
-
-_LAYOUT = {
-    "cameras": {"name", "serial", "position_mm", "aim_mm", "roll_deg", "lens", "sensor", "roi"},
-    "leds": {"channel", "position_mm"},
-    "screens": {"name", "size_px", "size_mm", "centre_mm", "yaw_deg", "pitch_deg", "roll_deg"},
-}
 
 
 class Preprocessing(Record, frozen=True):
@@ -49,13 +42,3 @@ class Card(Record, frozen=True):
     hardware: str
     minutes: float
     int8: bool = False
-
-
-def differences(one: Rig, other: Rig) -> list[str]:
-    """Which of the parts that a network depends on differ. Ports, outputs and rates do not matter."""
-    parts = [part for part, keys in _LAYOUT.items() if _layout(one, part, keys) != _layout(other, part, keys)]
-    return parts + ["imu"] * (bool(one.imu) != bool(other.imu))
-
-
-def _layout(rig: Rig, part: str, keys: set[str]) -> list[dict[str, Any]]:
-    return [item.model_dump(include=keys) for item in getattr(rig, part)]

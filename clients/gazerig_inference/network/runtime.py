@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gazerig_inference.network.card import METADATA_KEY, VERSION, Card, differences
+from gazerig_inference.network.card import METADATA_KEY, VERSION, Card
 from gazerig_inference.network.inputs import Inputs
+from gazerig_inference.rig_changes import differences
 from gazerig_protocol.errors import GazerigError, RigFileError
 from gazerig_protocol.rig import Rig
 from gazerig_protocol.rigfile import parse_rig

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
+from gazerig_dataset.access import replacing
 from gazerig_protocol.errors import Refused
 from gazerig_protocol.messages.base import Vec3
 
@@ -58,7 +59,5 @@ def load(path: Path, kind: type[File]) -> File:
 
 
 def save(path: Path, content: Finder | Trained) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(msgspec.json.encode(content) + b"\n")
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write(msgspec.json.encode(content) + b"\n")

@@ -16,7 +16,7 @@ from gazerig_inference.features import Ellipse, EyeTracker
 from gazerig_inference.features.detector import Box
 from gazerig_inference.features.kernel import Floats, Image, frozen, ring_level
 from gazerig_inference.preferential.files import Finder
-from gazerig_inference.preferential.finder import find_regions
+from gazerig_inference.preferential.finder import find_regions, shipped_finder
 from gazerig_inference.preferential.starburst import find_pupil, pupil_near
 from gazerig_inference.preferential.symmetry import find_spots
 from gazerig_inference.screens import unit
@@ -148,10 +148,6 @@ class Reader(ABC):
         return [lone._replace(side=self._lone_side(lone.place, others)) for lone in readings[:1]]
 
     @abstractmethod
-    def warm_up(self) -> None:
-        """Compile or load the kernels now, rather than during the first frame."""
-
-    @abstractmethod
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
         """The eyes that could be read, best first, and the places of any that could not."""
 
@@ -192,11 +188,6 @@ class PaperReader(Reader):
         super().__init__(optics, eyes)
         self._finder, self._wanted = finder, 2 if self._only is None else 1
         self._places: list[complex] = []
-
-    def warm_up(self) -> None:
-        noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
-        list(find_regions(noise, 1.0, self._finder))
-        find_pupil(noise)
 
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
         readings: list[Reading] = []
@@ -252,9 +243,6 @@ class OwnReader(Reader):
         super().__init__(optics, eyes)
         self._tracker = EyeTracker(optics.px_per_mm)
 
-    def warm_up(self) -> None:
-        self._tracker.warm_up()
-
     def _find(self, frame: Image) -> tuple[list[Reading], list[complex]]:
         readings, unread = [], []
         for eye in sorted(self._tracker.track(frame), key=lambda eye: -eye.confidence):
@@ -263,3 +251,10 @@ class OwnReader(Reader):
             else:
                 unread.append(complex(eye.box[0] + eye.box[2] / 2, eye.box[1] + eye.box[3] / 2))
         return readings, unread
+
+
+def warm_up() -> None:
+    """Compile or load the paper's kernels."""
+    noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
+    list(find_regions(noise, 1.0, shipped_finder()))
+    find_pupil(noise)

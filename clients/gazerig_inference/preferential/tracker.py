@@ -38,7 +38,6 @@ class PreferentialTracker(BaseTracker):
             for answer, centre in zip(ANSWERS, centres, strict=True)
         }
         self.new_subject("")
-        self._reader.warm_up()
 
     def new_subject(self, name: str) -> None:
         super().new_subject(name)

@@ -3,10 +3,9 @@
 import csv
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import yaml
@@ -14,6 +13,7 @@ import yaml
 from gazerig_protocol.errors import GazerigError, RigFileError
 from gazerig_protocol.rig import Screen
 from gazerig_protocol.rigfile import MAX_BYTES, load_rig, parse_rig, read_rig
+from gazerig_stimulus.attend import attending
 from gazerig_stimulus.script import Aborted, View
 
 CODES = tuple(range(0, 256, 15))
@@ -52,24 +52,16 @@ def take_readings(screen: Screen, ask: Callable[[int], float]) -> Readings:
     """Fill the screen with each grey in turn, while the terminal asks for its light."""
     from gazerig_stimulus.display import open_display
 
-    def asking(code: int, answer: "Future[float]") -> None:
-        try:
-            answer.set_result(ask(code))
-        except Exception as error:
-            answer.set_exception(error)
+    def keep_showing(view: View) -> None:
+        if "abort" in display.read_keys():
+            raise Aborted("It was stopped, and the rig file is unchanged.")
+        display.present(view)
 
     readings = []
     with open_display([screen], "screens") as display:
         for code in CODES:
-            answer: Future[float] = Future()
             display.present(view := View("gamma", background=code / 255))
-            (asker := Thread(target=asking, args=(code, answer), daemon=True)).start()
-            while asker.is_alive():  # A window that is left unattended gets greyed out.
-                if "abort" in display.read_keys():
-                    raise Aborted("It was stopped, and the rig file is unchanged.")
-                display.present(view)
-                asker.join(0.05)
-            readings.append((code, answer.result()))
+            readings.append((code, attending(partial(keep_showing, view), 0.05, partial(ask, code))))
     return readings
 
 

@@ -9,7 +9,8 @@ import random
 from collections import deque
 from typing import NamedTuple
 
-from gazerig_protocol.fields import bearing, bearing_of
+from gazerig_protocol.directions import bearing
+from gazerig_protocol.fields import bearing_of
 from gazerig_protocol.messages.acuity import Drawn
 from gazerig_protocol.messages.gaze import ScreenPoint
 from gazerig_protocol.rig import Rig

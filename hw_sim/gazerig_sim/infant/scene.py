@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from gazerig_protocol.fields import bearing_of, heading, viewing_distance_mm
+from gazerig_protocol.directions import heading
+from gazerig_protocol.fields import bearing_of, viewing_distance_mm
 from gazerig_protocol.messages.acuity import Drawn
 from gazerig_protocol.messages.base import Vec3
 from gazerig_protocol.messages.stimulus import Stimulus

@@ -96,7 +96,7 @@ def fill_mesh(spots: Picture, light: Picture, albedo: Picture, picture: Picture,
                     to = np.uint32(max(np.int64(at), np.int64(lost) * spare))
                     nearest[to], lights[to] = z, lit + u * b_lit + v * c_lit
                     texels[to] = np.int32(down + step * v) * albedo.shape[1] + np.int32(across + step * u)
-                    wrapped = np.int64(x + 1 == right)
+                    wrapped = int(x + 1 == right)
                     x, y = x + 1 - wrapped * (right - left), y + wrapped
     albedos, levels, depths = albedo.reshape(-1), picture.reshape(-1), depth.reshape(-1)
     for n in range(spare):
@@ -137,7 +137,7 @@ def cover(picture: Picture, clear: Picture, seen: Picture, level: float) -> None
     """Lay hairs of one level over a picture."""
     for j in range(picture.shape[0]):
         for i in range(picture.shape[1]):
-            picture[j, i] += (_F(1) - clear[j, i]) * seen[j, i] * (level - picture[j, i])
+            picture[j, i] += (_F(1) - clear[j, i]) * seen[j, i] * (_F(level) - picture[j, i])
 
 
 @kernel

@@ -171,7 +171,7 @@ class Renderer:
         clear = np.ones_like(picture)
         ink = self._person.lash_opacity * lashes.WIDTH_MM * sharpness
         raster.draw_hairs(shot.project(joints + centre_mm[:, None], origin_px), lashes.JOINTS, ink, clear)
-        raster.cover(picture, clear, seen, np.float32(0.12 * light))
+        raster.cover(picture, clear, seen, 0.12 * light)
 
         blur_px = shot.blur_px(depth_mm)
         picture = np.asarray(cv2.GaussianBlur(picture, (0, 0), blur_px), np.float32)

@@ -1,4 +1,4 @@
-"""What all messages and commands have in common."""
+"""What all messages and commands have in common. They are trees, so the cycle collector can pass them by."""
 
 from typing import ClassVar, Generic, TypeVar
 
@@ -11,11 +11,11 @@ Quaternion = tuple[float, float, float, float]  #: w, x, y, z (Hamilton)
 Result = TypeVar("Result")
 
 
-class Record(msgspec.Struct, frozen=True):
+class Record(msgspec.Struct, frozen=True, gc=False):
     """A part of a message, or a command's result."""
 
 
-class Message(msgspec.Struct, frozen=True, kw_only=True):
+class Message(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Something published. Times are nanoseconds of the daemon host's CLOCK_MONOTONIC."""
 
     t_ns: int  #: When the thing happened.
