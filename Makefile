@@ -1,4 +1,6 @@
 PYTHON ?= python3
+BENCHES ?= $(sort $(basename $(notdir $(wildcard tests/bench/*.py))))
+SEED ?= 1
 BIN := .venv/bin
 
 .PHONY: demo test test-installs lint bench wheel venv
@@ -20,7 +22,7 @@ lint: venv .venv/.dev
 	$(BIN)/lint-imports
 
 bench: venv .venv/.peers
-	@set -e; for bench in tests/bench/*.py; do echo "== $$bench"; $(BIN)/python $$bench; done
+	@set -e; for name in $(BENCHES); do echo "== $$name"; $(BIN)/python tests/bench/$$name.py --seed $(SEED); done
 
 wheel: venv
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
@@ -32,8 +34,10 @@ venv: .venv/.installed .venv/.kernels
 	find clients daemon hw_sim -name '*.nb[ic]' -delete
 	touch $@
 
-.venv/.installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
 	touch $@
 

@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -14,8 +14,8 @@ from gazerig import CalibrationRefused
 from gazerig.clocks import checked_ns
 from gazerig.stream import Newest, Stream
 from gazerig_protocol.bus import STALE_NS, Closeable, Link, Subscriber
-from gazerig_protocol.commands import HOW_TO_START, Commander
-from gazerig_protocol.errors import GazerigError
+from gazerig_protocol.commands import Commander, how_to_start
+from gazerig_protocol.errors import GazerigError, Refused
 from gazerig_protocol.frames import FrameBundle, LazyFrames
 from gazerig_protocol.inline import InlineSubscriber
 from gazerig_protocol.messages import acquisition
@@ -213,7 +213,7 @@ class Connection(Closeable):
 
     def new_subject(self, name: str) -> None:
         """Ends the last subject's calibration and head zero."""
-        self.call(acquisition.NameSubject(name))
+        self.call(acquisition.NameSubject(str(name)))
 
     def start(self) -> Settings:
         """Returns once frames are flowing."""
@@ -233,7 +233,9 @@ class Connection(Closeable):
 
     def set_leds(self, *patterns: Sequence[int]) -> Settings:
         """Each pattern lists the channels of one pulse, and the patterns repeat. `[]` is dark."""
-        return self.call(acquisition.SetLeds(tuple(tuple(map(int, p)) for p in patterns)))
+        if not all(isinstance(pattern, Iterable) for pattern in patterns):
+            raise Refused("Give each pattern as a list of channels, such as set_leds([0, 1]).")
+        return self.call(acquisition.SetLeds(tuple(map(tuple, patterns))))
 
     def health(self) -> Health:
         return self.call(acquisition.Describe()).health
@@ -275,6 +277,9 @@ class Connection(Closeable):
 
     def _subscribe(self, *kinds: type[Kind]) -> Subscriber[Kind]:
         self._require_open()
+        if not kinds or not TOPIC_OF.keys() >= set(kinds):
+            known = ", ".join(kind.__name__ for kind in TOPIC_OF)
+            raise GazerigError(f"Give types from gazerig_protocol.messages: {known}.")
         subscriber = Subscriber(self._link, *kinds)
         subscriber.missed = self.missed
         return subscriber
@@ -285,8 +290,8 @@ class Connection(Closeable):
 
     def _silence(self, *kinds: type[Message]) -> str:
         what = " or ".join(TOPIC_OF[kind].name for kind in kinds)
-        programs = " and ".join(sorted({f"`{HOW_TO_START[TOPIC_OF[kind].service]}`" for kind in kinds}))
-        return f"No {what} came from the rig at {self._link}. Is {programs} running? See `gazerig status`."
+        starts = " and ".join(sorted({how_to_start(self._link)[TOPIC_OF[kind].service] for kind in kinds}))
+        return f"No {what} came from the rig at {self._link}. It needs {starts}. See `gazerig status`."
 
     def _require_open(self) -> None:
         if self._closed:

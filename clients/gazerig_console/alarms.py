@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from gazerig_console.monitor import PATIENCE_NS, RATE_WINDOW_NS, SERVICES, WINDOW_NS, Monitor
-from gazerig_protocol.commands import HOW_TO_START
 from gazerig_protocol.messages.acquisition import Health
 from gazerig_protocol.messages.base import Record
 
@@ -35,7 +34,7 @@ def alarms(monitor: Monitor, now_ns: int) -> list[Alarm]:
 
 def _of_services(monitor: Monitor, now_ns: int) -> Iterator[Alarm]:
     for service in SERVICES:
-        state, start = monitor.state(service, now_ns), f"`{HOW_TO_START[service]}`"
+        state, start = monitor.state(service, now_ns), monitor.how_to_start[service]
         if state == "died":
             yield Alarm("fault", f"The {service} process has died", f"Read its log, then run {start}.")
         elif state == "silent":

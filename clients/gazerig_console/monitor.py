@@ -29,7 +29,8 @@ Kind = TypeVar("Kind", bound=Message)
 
 
 class Monitor:
-    def __init__(self) -> None:
+    def __init__(self, how_to_start: dict[str, str]) -> None:
+        self.how_to_start = how_to_start
         self.health: Health | None = None
         self.recorder: RecorderStatus | None = None
         self.stimulus: Stimulus | None = None

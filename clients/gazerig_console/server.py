@@ -18,7 +18,6 @@ from gazerig_console.jobs import Jobs
 from gazerig_console.monitor import WINDOW_NS
 from gazerig_console.previews import Pixel, Preview, Previewer
 from gazerig_console.watch import POLL_S, Watch
-from gazerig_protocol.commands import HOW_TO_START
 from gazerig_protocol.errors import GazerigError
 from gazerig_protocol.loopback import LOOPBACK
 from gazerig_protocol.rig import MAX_EXPOSURE_US, MIN_EXPOSURE_US
@@ -66,7 +65,7 @@ class Site:
             run=self._watch.run,
             rig=rig and rig.model_dump(mode="json"),
             experiments=forms.experiments(),
-            how_to_start=HOW_TO_START,
+            how_to_start=self._watch.monitor.how_to_start,
             exposure_us=(MIN_EXPOSURE_US, MAX_EXPOSURE_US),
             seated_mm=subject.SEATED_MM,
             trace_s=WINDOW_NS / 1e9,

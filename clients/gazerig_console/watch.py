@@ -10,7 +10,7 @@ from gazerig_console.alarms import Alarm, alarms
 from gazerig_console.monitor import PATIENCE_NS, SERVICES, Monitor, ServiceState, rate_hz
 from gazerig_dataset import room
 from gazerig_protocol.bus import Closeable, Subscriber
-from gazerig_protocol.commands import Commander
+from gazerig_protocol.commands import Commander, how_to_start
 from gazerig_protocol.errors import NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import Bundle, Describe, Health, Subject
 from gazerig_protocol.messages.acuity import Acuity
@@ -48,7 +48,7 @@ class Overview(Record, frozen=True):
 class Watch(Closeable):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__()
-        self.monitor = Monitor()
+        self.monitor = Monitor(how_to_start(runtime))
         self.rig: Rig | None = None
         self.run = ""  #: Of the daemon that described `rig`.
         self._runtime = runtime

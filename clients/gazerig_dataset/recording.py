@@ -80,6 +80,7 @@ class Recording:
         self, start_ns: int = 0, end_ns: int = FOREVER_NS, *, partial: bool = False
     ) -> Iterator[StoredBundle]:
         """The stored bundles. With `partial`, also those counted as lost because frames of theirs were."""
+        start_ns, end_ns = self._checked_ns(start_ns), self._checked_ns(end_ns)
         return read_ahead(
             self._with_frames(header)
             for header in self.messages(Bundle, start_ns, end_ns)
@@ -95,13 +96,13 @@ class Recording:
     ) -> StoredBundle:
         """The bundle of a pulse, or the one nearest to a time. Name the run if the daemon restarted."""
         if t_ns is not None and pulse is None:
-            near = self._around(lambda bundle: bundle.t_ns >= t_ns)
-            if near:
-                return self._with_frames(min(near, key=lambda bundle: abs(bundle.t_ns - t_ns)))
+            wanted_ns = self._checked_ns(t_ns)
+            if near := self._around(lambda bundle: bundle.t_ns >= wanted_ns):
+                return self._with_frames(min(near, key=lambda bundle: abs(bundle.t_ns - wanted_ns)))
             raise RecordingError(f"{self.folder} holds no bundles. Run `gazerig verify` on it.")
         if pulse is None or t_ns is not None:
             raise TypeError("Give either a pulse or t_ns.")
-        order = {name: number for number, name in enumerate(self.runs)}
+        pulse, order = int(pulse), {name: number for number, name in enumerate(self.runs)}
         found = [
             bundle
             for name in (order if run is None else order.keys() & {run})
@@ -132,7 +133,7 @@ class Recording:
         """An Arrow table; `.to_pandas()` makes it a data frame. `tables.TABLES` has the names."""
         from gazerig_dataset.tables import read_table
 
-        return read_table(self, name, start_ns, end_ns).read_all()
+        return read_table(self, name, self._checked_ns(start_ns), self._checked_ns(end_ns)).read_all()
 
     @functools.cached_property
     def gaze(self) -> "pa.Table":
@@ -149,6 +150,15 @@ class Recording:
     @functools.cached_property
     def markers(self) -> "pa.Table":
         return self.table("markers")
+
+    def _checked_ns(self, t_ns: int) -> int:
+        """Seconds would select the wrong data without a word."""
+        if 0 < float(t_ns) < self.manifest.start_ns / 100:
+            raise RecordingError(
+                f"{t_ns} is no `t_ns` of this recording, which begins at {self.first_ns}. "
+                "For seconds from there, give first_ns + round(1e9 * seconds)."
+            )
+        return int(t_ns)
 
     def _with_frames(self, header: Bundle) -> StoredBundle:
         return StoredBundle(header, StoredFrames(header, self.pictures))

@@ -63,7 +63,7 @@ class Service:
         if isinstance(command, messages.CurrentCalibrations):
             return tuple(tracker.calibrations.values()) if tracker else ()
         if tracker is None:
-            raise GazerigError("Inference has not heard from the daemon yet. Start it with `gazerigd`.")
+            raise GazerigError("Inference has not heard from the daemon yet. See `gazerig status`.")
         match command:
             case messages.Calibrate(looks):
                 return self._announce(tracker, tracker.calibrate(looks))

@@ -52,7 +52,9 @@ class Store:
 
     def load(self, rig: Rig, model: str, subject: str) -> Calibration:
         if not subject:
-            raise Refused("Calibrations are saved by subject, and none is named. Name the subject first.")
+            raise Refused(
+                "Calibrations are saved by subject, and none is named. Run `gazerig control subject`."
+            )
         path = self.path(rig.name, model, subject)
         try:
             content = msgspec.json.decode(path.read_bytes(), type=_File)

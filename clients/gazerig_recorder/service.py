@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gazerig_dataset.access import refuse_taken
 from gazerig_dataset.errors import RecordingError
 from gazerig_protocol.bus import Closeable, Publisher
-from gazerig_protocol.commands import Commander, CommandServer, Request
+from gazerig_protocol.commands import Commander, CommandServer, Request, how_to_start
 from gazerig_protocol.errors import AlreadyRunning, GazerigError, NoAnswer
 from gazerig_protocol.lifecycle import Notifier
 from gazerig_protocol.messages.acquisition import Describe, Description
@@ -75,7 +75,8 @@ class Recorder(Closeable):
             subscriber.close()  # What comes while the disk is checked would only grow old.
         else:
             self._join_bus_if_free()
-            log.info("Waiting for the daemon in %s. Start it with `gazerigd`.", self._runtime.folder)
+            start = how_to_start(self._runtime)["daemon"]
+            log.info("Waiting for the daemon in %s. Start it with %s.", self._runtime, start)
         checked = plan(self._runtime, self._await_daemon(stop), folder, order, check_speed=self._speed_check)
         if running:
             subscriber = self._subscription.enter_context(subscribe_to_all(self._runtime))

@@ -33,9 +33,7 @@ class Output:
 
 def find_outputs() -> list[Output]:
     if not os.environ.get("DISPLAY"):
-        raise StimulusError(
-            "There is no display. Run this in the desktop login of the rig's screens, or pass --offscreen."
-        )
+        raise StimulusError("There is no display. Run this in the desktop login of the rig's screens.")
     return parse_outputs(_xrandr("--listactivemonitors"), _xrandr("--current"))
 
 

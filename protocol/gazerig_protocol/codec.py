@@ -16,10 +16,17 @@ Value = TypeVar("Value")
 
 
 def encode(value: object, **envelope: object) -> bytes:
-    fields = msgspec.to_builtins(value, builtin_types=(bytes,))
+    fields = msgspec.to_builtins(value, builtin_types=(bytes,), enc_hook=_plain)
     fields.update(envelope, v=VERSION)
     packed: bytes = msgpack.packb(fields)
     return packed
+
+
+def _plain(value: Any) -> object:
+    """Scripts pass NumPy's numbers and arrays without a thought."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A {type(value).__name__} cannot be sent to the rig. Give a number or a text.")
+    return value.tolist()
 
 
 def unpack(payload: bytes) -> dict[str, Any]:

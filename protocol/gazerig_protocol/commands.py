@@ -8,15 +8,16 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
+import msgspec
 import zmq
 
 from gazerig_protocol import codec
 from gazerig_protocol.bus import Closeable, Link, Socket, bound, connected
 from gazerig_protocol.errors import NoAnswer, ProtocolError, Refused
 from gazerig_protocol.messages.base import Command, Result
-from gazerig_protocol.runtime import Runtime
+from gazerig_protocol.runtime import SYSTEM_FOLDER, Runtime
 
 REMEMBERED_REQUESTS = 4096
 _MAX_ID_LENGTH = 64
@@ -26,13 +27,20 @@ _SILENT_WHILE_WORKING = {"inference"}  # It fits a calibration in its own loop.
 _BURST = 32  # Requests taken in one go, so that a flood cannot starve a service's real work.
 _EXPIRED = "The request was read too late, and did nothing. Send it again."
 ABSENT = codec.encode({"absent": True}, id="")  #: The network bridge's reply for a service that is not there.
-HOW_TO_START = {
-    "daemon": "gazerigd",
-    "inference": "gazerig infer",
-    "recorder": "gazerig record --serve",
-    "stimulus": "gazerig stimulus serve",
-    "sim": "gazerig sim",
+_BY_HAND = {
+    "daemon": "`gazerigd --config RIG.yaml` or `gazerigd --sim`",
+    "inference": "`gazerig infer`",
+    "recorder": "`gazerig record --serve`",
+    "stimulus": "`gazerig stimulus serve`",
+    "sim": "`gazerig sim`",
 }
+_UNITS = {"daemon": "gazerigd", "inference": "gazerig-inference", "recorder": "gazerig-recorder"}
+
+
+def how_to_start(link: Link) -> dict[str, str]:
+    """By service: what to run."""
+    units = _UNITS if link == Runtime(SYSTEM_FOLDER) else {}
+    return _BY_HAND | {service: f"`sudo systemctl start {unit}`" for service, unit in units.items()}
 
 
 @dataclass
@@ -57,7 +65,7 @@ class CommandServer(Closeable):
     def __init__(self, runtime: Runtime, service: str, commands: Sequence[type[Command[Any]]]) -> None:
         super().__init__()
         self.unsure = True  #: Whether requests may be waiting that `fileno` will not announce.
-        self._union = functools.reduce(operator.or_, commands)
+        self._commands, self._union = commands, functools.reduce(operator.or_, commands)
         self._replies: OrderedDict[str, bytes | None] = OrderedDict()
         # Far larger requests end the sender's connection before they take any memory.
         self.socket = self._resources.enter_context(
@@ -104,7 +112,7 @@ class CommandServer(Closeable):
             if expires_ns is not None and codec.convert(expires_ns, int) < time.monotonic_ns():
                 self.finish(request_id, route, {"ok": False, "error": _EXPIRED})
                 return None
-            command = codec.convert(fields, self._union)
+            command = self._read(fields)
         except ProtocolError as error:
             self.finish(request_id, route, {"ok": False, "error": str(error)})
             return None
@@ -112,6 +120,22 @@ class CommandServer(Closeable):
         if len(self._replies) > REMEMBERED_REQUESTS:
             self._replies.popitem(last=False)
         return Request(command, self, request_id, route)
+
+    def _read(self, fields: dict[str, Any]) -> Command[Any]:
+        """A wrong value is most often a script's, so it is told in the script's terms."""
+        try:
+            return cast(Command[Any], msgspec.convert(fields, self._union))
+        except (msgspec.ValidationError, RecursionError) as error:
+            cause, _, key = str(error)[:300].rstrip("`").partition(" - at `$.")
+        kinds = (kind for kind in self._commands if kind.__struct_config__.tag == fields.get("command"))
+        types = {field.name: field.type for kind in kinds for field in msgspec.structs.fields(kind)}
+        if key not in types:
+            raise ProtocolError(
+                f"The request is malformed: {key and f'{key}: '}{cause}. See docs/protocol.md."
+            )
+        literal = get_origin(types[key]) is Literal
+        step = f"Choose from {', '.join(get_args(types[key]))}" if literal else "Give another value"
+        raise ProtocolError(f"`{key}` cannot be used. {cause}. {step}.")
 
 
 class Commander(Closeable):
@@ -159,7 +183,7 @@ class Commander(Closeable):
         where = f"The {service} process at {self._link}"
         if sent:
             return f"{where} did not answer, so the command may or may not have acted. Check its log."
-        return f"{where} is not running. Start it with `{HOW_TO_START.get(service, service)}`."
+        return f"{where} is not running. Start it with {how_to_start(self._link)[service]}."
 
 
 def _exchange(socket: Socket, payload: bytes, request_id: str, wait_s: float) -> Iterator[dict[str, Any]]:

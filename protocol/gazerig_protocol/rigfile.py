@@ -16,6 +16,7 @@ MAX_BYTES = 256 * 1024
 MAX_VALUES = 20_000  # Aliases let a small file stand for a huge one.
 
 _KNOWN_KEYS = sorted({key for section in Section.__subclasses__() for key in section.model_fields})
+_UNSEEN = {"\t": "a tab", "\xa0": "a no-break space, as from a web page"}
 _WORDING = {
     "missing": "is missing",
     "model_type": "should be a section of `key: value` lines",
@@ -41,8 +42,10 @@ def read_rig(text: bytes, source: str) -> Rig:
         # Every scalar stays text until its key gives it a type: YAML alone would read the
         # serial 01234567 as octal and the name `no` as false.
         document = _plain(yaml.compose(text, yaml.BaseLoader), (), faults, iter(range(MAX_VALUES)))
-    except yaml.YAMLError as error:
-        raise RigFileError(f"{source} is not valid YAML. Mend it and try again.\n{error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise RigFileError(f"{source} is not valid YAML. {_describe_syntax(error)}") from None
+    except yaml.YAMLError:
+        raise RigFileError(f"{source} is not plain text in UTF-8. Save it as that.") from None
     except (RecursionError, StopIteration):
         raise RigFileError(
             f"{source} nests or repeats far more than a rig file can. Check the path."
@@ -87,6 +90,15 @@ def _plain(node: Any, path: tuple[str | int, ...], faults: list[str], budget: It
     if node is None or (node.style is None and node.value.lower() in ("", "~", "null")):
         return None
     return node.value
+
+
+def _describe_syntax(error: yaml.MarkedYAMLError) -> str:
+    if mark := error.problem_mark:  # The parser may notice only on the next line.
+        lines = str(mark.buffer).splitlines()
+        for number, line in reversed(list(enumerate(lines, 1))[max(mark.line - 1, 0) : mark.line + 1]):
+            if name := next((name for unseen, name in _UNSEEN.items() if unseen in line), None):
+                return f"Line {number} has {name}. Put plain spaces in its place, and try again."
+    return f"Mend it and try again.\n{error}".replace('in "<byte string>", ', "at ")
 
 
 def _is_echo(fault: ErrorDetails) -> bool:

@@ -4,6 +4,7 @@ import math
 import time
 from itertools import islice, pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ from gazerig.clocks import checked_ns
 from gazerig_dataset.verify import verify
 from gazerig_protocol import bus
 from gazerig_protocol.messages.acquisition import Marker, Trigger
-from gazerig_protocol.messages.gaze import Gaze, ScreenPoint
+from gazerig_protocol.messages.gaze import Gaze, ScreenPoint, UseEyes
 from gazerig_protocol.messages.stimulus import Stimulus
 from support import recordings
 from support.rigs import eventually
@@ -146,3 +147,23 @@ def test_a_stream_made_for_each_trial_leaks_nothing(runtime):
             rig.samples().drain()
 
         assert not rig._streams
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda rig: rig.set_leds(0, 1), "list of channels"),
+        (lambda rig: rig.messages("gaze"), "Give types .* Gaze"),
+        (lambda rig: rig.fire(width_us=5.5), "`width_us` cannot be used. Expected `int`"),
+        (lambda rig: rig.call(UseEyes("one")), "`eyes` cannot be used.* Choose from both, left, right"),
+        (lambda rig: gazerig.connect(config="infant"), "only with `mouse`"),
+    ],
+)
+def test_a_usual_mistake_is_told_in_the_scripts_terms(rig, mistake, advice):
+    with pytest.raises(gazerig.GazerigError, match=advice):
+        mistake(rig)
+
+
+def test_numpys_numbers_serve_as_arguments(rig):
+    assert rig.set_leds(np.arange(2), [np.int64(3)]).led_patterns == ((0, 1), (3,))
+    assert rig.fire("flash", width_us=np.int64(100)).label == "flash"

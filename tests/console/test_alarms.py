@@ -6,8 +6,10 @@ from msgspec.structs import replace
 from gazerig_console import subject
 from gazerig_console.alarms import alarms
 from gazerig_console.monitor import SERVICES, Monitor, rate_hz
+from gazerig_protocol.commands import how_to_start
 from gazerig_protocol.messages.acquisition import DeviceHealth, Health, Settings
 from gazerig_protocol.messages.recording import RecorderStatus
+from gazerig_protocol.runtime import SYSTEM_FOLDER, Runtime
 from support import recordings
 
 RIG = recordings.small_rig()
@@ -31,7 +33,7 @@ class Lab:
     """A rig that is well and recording, until a test changes what it sends."""
 
     def __init__(self):
-        self.monitor, self.pulse = Monitor(), 0
+        self.monitor, self.pulse = Monitor(how_to_start(Runtime(SYSTEM_FOLDER))), 0
         for service in SERVICES:
             self.monitor.found(service, "running", self.now_ns)
         self.run(3)

@@ -218,6 +218,17 @@ def large(tmp_path_factory):
     return Recording(write_session(tmp_path_factory.mktemp("large") / "r", small_rig(512, 512), 12))
 
 
+def test_seconds_are_not_taken_for_nanoseconds(large):
+    for read in (
+        lambda: large.bundle(t_ns=0.05),
+        lambda: large.table("gaze", 1, 2),
+        lambda: large.bundles(0, 3),
+    ):
+        with pytest.raises(RecordingError, match="For seconds"):
+            read()
+    assert large.bundle(t_ns=np.float64(large.first_ns + 33e6)).pulse == 3
+
+
 def test_bad_footage_is_refused_and_leaves_nothing(tmp_path):
     for name, count in (("a", 1), ("b", 2), ("empty", 0)):
         (tmp_path / name).mkdir()

@@ -46,6 +46,13 @@ def test_readings_are_entered_however_they_were_saved(tmp_path, table):
     assert [screen.luminance for screen in load_rig(tmp_path / "rig.yaml").screens] == [READINGS, None]
 
 
+def test_a_rig_file_keeps_its_encoding(tmp_path):
+    (tmp_path / "rig.yaml").write_text("# 5.5 µm\n" + INFANT.read_text(), "utf-16")
+    enter(tmp_path, TABLE)
+    assert (tmp_path / "rig.yaml").read_text("utf-16").startswith("# 5.5 µm")
+    assert load_rig(tmp_path / "rig.yaml").screens[0].luminance == READINGS
+
+
 def test_the_rig_file_keeps_its_comments_and_new_readings_replace_old(tmp_path, nursery):
     for text in INFANT.read_text(), dump_rig(nursery.rig) + "# Mine.\n":
         (path := tmp_path / "rig.yaml").write_text(text)

@@ -161,7 +161,7 @@ def test_a_retry_acts_once(runtime):
 
 def test_a_command_that_timed_out_never_acts_later(runtime):
     with Commander(runtime) as commander:
-        with pytest.raises(NoAnswer, match="Start it with `gazerigd`"):
+        with pytest.raises(NoAnswer, match="Start it with `gazerigd --config"):
             commander.call(Mark("absent"), timeout_s=0.2)
         with CommandServer(runtime, "daemon", DAEMON_COMMANDS) as frozen:
             with pytest.raises(NoAnswer):
@@ -206,7 +206,7 @@ def test_a_slow_command_waits_for_a_service_at_work_and_not_for_a_frozen_one(run
         ({"id": "a", "command": "stop"}, "no version"),
         ({"v": 1, "command": "stop"}, "`id`"),
         ({"v": 1, "id": "a", "command": "launch"}, "launch"),
-        ({"v": 1, "id": "a", "command": "mark", "text": 5}, "$.text"),
+        ({"v": 1, "id": "a", "command": "mark", "text": 5}, "`text`"),
         ({"v": 1, "id": "a", "command": "mark", "text": "x" * 5000}, "4096"),
         ({"v": 1, "id": "a", "command": "mark", "text": "", "tns": 5}, "tns"),
     ],

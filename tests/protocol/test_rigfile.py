@@ -115,6 +115,9 @@ def test_scalars_mean_what_their_key_needs(load):
     [
         ("", "the file: should be a section"),
         ("a: [1", "not valid YAML"),
+        ("a:\n\tb: 1", "Line 2 has a tab"),
+        ("a:\xa01\nb: 2", "Line 1 has a no-break space"),
+        ("a: \0", "not plain text"),
         ("a: " + "[" * 50_000, "nests"),
         ("a: &a [*a]", "nests"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "repeats"),
@@ -122,7 +125,7 @@ def test_scalars_mean_what_their_key_needs(load):
         (TEXT.replace("rate_hz: 90", "rate_hz: nan"), "acquisition.rate_hz"),
         (TEXT.replace("version: 1", "version: 2"), "version"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_files_that_are_no_rig(load, content, cause):
     assert cause in faults(load, content)

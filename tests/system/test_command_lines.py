@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -55,3 +56,8 @@ def test_help_loads_nothing_heavy():
 def test_record_ignores_no_option(runtime, arguments, cause):
     result = CliRunner().invoke(main.app, ["record", *arguments.split()])
     assert result.exit_code == 2 and cause in result.output
+
+
+@pytest.mark.parametrize("app", [main.app, daemon.app])
+def test_both_commands_tell_the_version(app):
+    assert CliRunner().invoke(app, ["--version"]).output == f"gazerig {version('gazerig')}\n"

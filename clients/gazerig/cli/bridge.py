@@ -102,6 +102,6 @@ def lsl(
     try:
         from gazerig_bridges.lsl import serve
     except (ImportError, RuntimeError) as error:  # pylsl raises the second if it has no liblsl.
-        raise GazerigError(f"LSL cannot be loaded ({error}). Install gazerig with its `lsl` extra.") from None
+        raise GazerigError(f"LSL cannot be loaded ({error}). Install it: pip install '.[lsl]'") from None
     with stop_on_signals() as stop:
         serve(Runtime.find(), stop, network=network)

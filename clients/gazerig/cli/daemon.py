@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gazerig.cli.options import SYSTEM_RIG_FILE, Config, group, load_config
+from gazerig.cli.options import SYSTEM_RIG_FILE, Config, Version, group, load_config
 from gazerig_protocol.errors import GazerigError
 
 app = group()
@@ -26,6 +26,7 @@ def daemon(
     sim: Annotated[bool, typer.Option("--sim", help="Run on the simulator, starting it if need be.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, help="With --sim: chooses the subject.")] = None,
     imu_capture: Annotated[Path | None, typer.Option(help="With --sim: the IMU sends this capture.")] = None,
+    version: Version = False,
 ) -> None:
     """Drive the cameras, the IMU and the trigger box, and publish what they see."""
     if context.invoked_subcommand:

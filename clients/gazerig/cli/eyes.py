@@ -43,10 +43,12 @@ def print_sheets(
 ) -> None:
     """Write the board, the mirror's frame and the screens' cards. By default, the running rig's."""
     import gazerig
+    from gazerig_dataset.access import refuse_taken
     from gazerig_inference.geometry.printing import write_pdf
 
     if out.suffix.lower() != ".pdf":
         raise GazerigError(f"{out} does not end in .pdf. To name a rig file, use --config.")
+    refuse_taken(out)
     if config:
         rig = load_config(config)
     else:
@@ -95,4 +97,4 @@ def solve(
 
     out = out or folder / "measured.yaml"
     print(measuring.solve(folder, load_config(config) if config else None, out, board_mm))
-    print(f"Wrote {out}. Start the daemon with it: gazerigd --config {out}")
+    print(f"Wrote {out}. Put it in place of the rig file, and restart the daemon.")

@@ -21,7 +21,7 @@ from gazerig.cli import (
     sim,
     stimulus,
 )
-from gazerig.cli.options import group
+from gazerig.cli.options import Version, group
 from gazerig_protocol.errors import GazerigError, RigFileError
 
 EXIT_BAD_CONFIGURATION = 78  # The units do not restart on this: only a person can mend it.
@@ -35,6 +35,11 @@ app.add_typer(acuity.app, name="acuity")
 app.add_typer(sim.app, name="sim")
 app.add_typer(rig.control, name="control")
 app.add_typer(bridge.app, name="bridge")
+
+
+@app.callback()
+def _options(version: Version = False) -> None:
+    pass
 
 
 def gazerig() -> None:
@@ -58,7 +63,7 @@ def _run(commands: typer.Typer, name: str) -> None:
         if error.filename is None:
             raise
         step = (
-            "Join the group that owns it"
+            "Choose another place, or join the group that owns it"
             if isinstance(error, PermissionError)
             else "Check the path and its disk"
         )

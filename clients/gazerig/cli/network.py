@@ -19,7 +19,7 @@ DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="From `ga
 
 @app.command()
 def synthesize(
-    out: Annotated[Path, typer.Argument(help="A new folder for the recordings.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder for the recordings.")],
     people: Annotated[int, typer.Option(min=1, max=1000, help="How many take part.")] = 8,
     captures: Annotated[int, typer.Option(min=1, max=1_000_000, help="Of all people together.")] = 31_507,
     seed: Annotated[int, typer.Option(min=0, help="Chooses how the rig stands, and the first person.")] = 0,

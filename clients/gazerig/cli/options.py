@@ -30,6 +30,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated subject.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"gazerig {version('gazerig')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+]
+
+
 def group(about: str | None = None) -> typer.Typer:
     """Its help is plain text, which comes in half the time that Rich's takes."""
     plain = partial(typer.Typer, add_completion=False, rich_markup_mode=None)

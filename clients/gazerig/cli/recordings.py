@@ -140,7 +140,9 @@ def report(
 @app.command()
 def export(
     folder: Folder,
-    out: Annotated[Path, typer.Argument(help="A new folder; a BIDS dataset; or NAME.csv or NAME.parquet.")],
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A new folder; a BIDS dataset; or NAME.csv or NAME.parquet.")
+    ],
     format_: Annotated[
         Format | None, typer.Option("--format", case_sensitive=False, help="Else by OUT's ending.")
     ] = None,

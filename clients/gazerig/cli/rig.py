@@ -78,7 +78,8 @@ def leds(patterns: Annotated[list[str], typer.Argument(help="Such as 0,1,2,3 or 
     except ValueError:
         raise typer.BadParameter("a pattern is channels with commas between them, or dark.") from None
     with gazerig.connect() as rig:
-        rig.set_leds(*channels)
+        lit = rig.set_leds(*channels).led_patterns
+    print(", then ".join(" and ".join(map(str, pattern)) or "dark" for pattern in lit))
 
 
 @control.command()

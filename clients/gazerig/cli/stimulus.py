@@ -274,7 +274,10 @@ def display_mode(window: bool, offscreen: bool) -> "Mode":
     if window and offscreen:
         raise typer.BadParameter("Give either --window or --offscreen.")
     if not (window or offscreen):
-        find_outputs()  # Say that there is no display now, not once the daemon has come.
+        try:
+            find_outputs()  # Say that there is no display now, not once the daemon has come.
+        except GazerigError as error:
+            raise GazerigError(f"{error} With the simulator, --offscreen will do.") from None
     return "window" if window else "offscreen" if offscreen else "screens"
 
 

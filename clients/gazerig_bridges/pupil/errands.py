@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from gazerig_protocol.bus import Closeable
-from gazerig_protocol.commands import HOW_TO_START, Commander
+from gazerig_protocol.commands import Commander, how_to_start
 from gazerig_protocol.errors import GazerigError, NoAnswer, Refused
 from gazerig_protocol.messages.acquisition import MAX_TEXT, Mark
 from gazerig_protocol.messages.base import Command
@@ -83,5 +83,6 @@ class Errands(Closeable):
 
     def _call(self, commander: Commander, command: Command[Any]) -> Any:
         if not self._runtime.is_running(service := command.service):  # At once: the client is waiting.
-            raise NoAnswer(f"The {service} process is not running. Start it with `{HOW_TO_START[service]}`.")
+            start = how_to_start(self._runtime)[service]
+            raise NoAnswer(f"The {service} process is not running. Start it with {start}.")
         return commander.call(command)

@@ -44,7 +44,7 @@ export function setUpControls(given) {
     return button;
   }));
   for (const service of ["stimulus", "recorder"]) {
-    $(`#${service}-hint`).replaceChildren(...prose(`Needs \`${setup.how_to_start[service]}\`.`));
+    $(`#${service}-hint`).replaceChildren(...prose(`Needs ${setup.how_to_start[service]}.`));
   }
 }
 

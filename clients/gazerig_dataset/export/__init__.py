@@ -23,6 +23,8 @@ def export(recording: Recording, out: Path, format_name: str, progress: Progress
     """
     if format_name not in FORMATS:
         raise RecordingError(f"There is no format {format_name!r}. Choose from {', '.join(FORMATS)}.")
+    if (ending := out.suffix[1:].lower()) in FORMATS and ending != format_name:
+        raise RecordingError(f"{out} is named like a {ending} file. Leave out --format, or rename it.")
     out = out.absolute()
     one_file = FORMATS[format_name] == "flat" and out.suffix.lower() == f".{format_name}" and not out.is_dir()
     if not (format_name == "bids" and (out / "dataset_description.json").exists()):

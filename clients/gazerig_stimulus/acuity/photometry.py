@@ -70,7 +70,9 @@ def enter(path: Path, name: str, readings: Readings) -> None:
     document = load_rig(path).model_dump()
     index = [screen["name"] for screen in document["screens"]].index(name)
     document["screens"][index]["luminance"] = readings
-    wanted, text = parse_rig(document, "these readings"), path.read_bytes().decode()
+    wanted, content = parse_rig(document, "these readings"), path.read_bytes()
+    encoding = yaml.reader.Reader(content).encoding
+    text = content.decode(encoding)
     screen = _values(yaml.compose(text))["screens"].value[index]
     entry = str([list(reading) for reading in wanted.screens[index].luminance or ()])
     if old := _values(screen).get("luminance"):
@@ -84,8 +86,8 @@ def enter(path: Path, name: str, readings: Readings) -> None:
         gap = ", " if screen.flow_style else newline + " " * mark.column
         text = f"{text[: mark.index]}luminance: {entry}{gap}{text[mark.index :]}"
     with suppress(RigFileError):
-        if read_rig(text.encode(), str(path)) == wanted:
-            path.write_bytes(text.encode())
+        if read_rig(text.encode(encoding), str(path)) == wanted:
+            path.write_bytes(text.encode(encoding))
             return
     raise GazerigError(
         f"The layout of {path} could not be kept. Give screen {name} `luminance: {entry}` yourself."
