@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import cv2
@@ -15,10 +15,10 @@ from gazerig_inference.store import Store
 from gazerig_inference.tracking import BaseTracker
 from gazerig_protocol.bus import Publisher, Subscriber
 from gazerig_protocol.commands import Commander, CommandServer
-from gazerig_protocol.errors import FrameGone, GazerigError, NoAnswer
+from gazerig_protocol.errors import FrameGone, GazerigError, NoAnswer, Refused
 from gazerig_protocol.lifecycle import Notifier, stop_on_signals
 from gazerig_protocol.messages import gaze as messages
-from gazerig_protocol.messages.acquisition import Bundle, Describe, Health, Subject
+from gazerig_protocol.messages.acquisition import Bundle, Describe, Health, RecallSubject, Subject
 from gazerig_protocol.messages.base import Command
 from gazerig_protocol.messages.gaze import Calibration, Gaze
 from gazerig_protocol.rigfile import parse_rig
@@ -103,6 +103,9 @@ class Service:
             log.info("Tracking on rig %s with the %s model.", rig.name, self._tracker.model_name)
         if subject and subject != self._tracker.subject:
             self._tracker.new_subject(subject)
+        elif self._tracker.subject and not subject:  # Or their calibration could pass for anyone's.
+            with suppress(NoAnswer, Refused):
+                self._commander.call(RecallSubject(self._tracker.subject), timeout_s=1.0)
         self._run = run
         return self._tracker
 

@@ -22,6 +22,7 @@ from gazerig_protocol.messages.acquisition import (
     Marker,
     NameSubject,
     Pose,
+    RecallSubject,
     SettingCommand,
     Settings,
     Start,
@@ -84,6 +85,9 @@ class Control:
                     self._pose.forget_zero()
                 self._hub.publish(subject)
                 request.answer(subject)
+            case RecallSubject(subject=name):
+                self.subject = self.subject or name
+                request.answer()
             case ZeroPose():
                 request.answer(self._zero(now_ns))
             case Fire() as fire:

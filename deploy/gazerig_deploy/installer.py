@@ -125,9 +125,10 @@ class Installer:
             self._say(f"{member} can use the rig from their next login.")
         run("systemd-tmpfiles", "--create", "gazerig.conf")
         run("systemctl", "enable", *SERVICES)
-        if _systemd_is_running():
+        if Path("/run/udev/control").exists():  # A container has none.
             run("udevadm", "control", "--reload")
             run("udevadm", "trigger", *(f"--subsystem-match={name}" for name in ("usb", "tty", "usb-serial")))
+        if _systemd_is_running():
             run("systemctl", "daemon-reload")
             run("systemctl", "start", "--no-block", *SERVICES)
 

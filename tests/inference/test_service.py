@@ -87,6 +87,7 @@ def test_a_session_from_calibration_to_the_next_visit(runtime, slow_rig, tmp_pat
         assert next_gaze(
             gazes, lambda gaze: gaze.valid and gaze.bundle_run != pulses[0].bundle_run
         ).calibrated
+        assert rig.health().subject == "../P 01"
 
         rig.call(NameSubject("P02"))
         next_gaze(gazes, lambda gaze: not gaze.calibrated)

@@ -201,6 +201,12 @@ class NameSubject(DaemonCommand[Subject], frozen=True, tag="name_subject"):
     subject: Text
 
 
+class RecallSubject(DaemonCommand[None], frozen=True, tag="recall_subject"):
+    """Tell a daemon that restarted whose calibration is in force. A name given since then stays."""
+
+    subject: Text
+
+
 DAEMON_COMMANDS = (
     Describe,
     Start,
@@ -213,4 +219,5 @@ DAEMON_COMMANDS = (
     Fire,
     Mark,
     NameSubject,
+    RecallSubject,
 )
