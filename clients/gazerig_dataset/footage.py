@@ -191,7 +191,7 @@ def _video(path: Path) -> Footage:
         try:
             with opened() as file:
                 stream = file.streams.video[0]
-                stream.thread_type = "AUTO"
+                stream.codec_context.thread_type = "AUTO"
                 start_s = float((stream.start_time or 0) * (stream.time_base or 0))
                 for frame in file.decode(stream):
                     image = frame.to_ndarray(format="gray", width=size[0], height=size[1])
@@ -204,9 +204,10 @@ def _video(path: Path) -> Footage:
 
     try:
         with opened() as file:
-            if not file.streams.video or not (stream := file.streams.video[0]).width:
+            if not file.streams.video or not (stream := file.streams.video[0]).codec_context.width:
                 raise refusal("it has no pictures")
-            size, rate_hz = (stream.width, stream.height), float(stream.guessed_rate or IMAGE_RATE_HZ)
+            size = stream.codec_context.width, stream.codec_context.height
+            rate_hz = float(stream.guessed_rate or IMAGE_RATE_HZ)
             count = stream.frames or round((file.duration or 0) / av.time_base * rate_hz)
     except av.FFmpegError as error:
         raise refusal(error.strerror) from None

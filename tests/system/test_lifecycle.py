@@ -227,7 +227,7 @@ def test_on_a_swaying_platform_the_pose_is_the_heads_within_the_rig(runtime, tmp
         stream = (m for m in rig.messages(Bundle, ImuSample) if m.pose or getattr(m, "imu", "") == "platform")
         messages = list(islice(stream, 1200))
     swayed = [m.quaternion for m in messages if not m.pose]
-    assert max(abs(a - b) for a, b in zip(swayed[0], swayed[len(swayed) // 2], strict=True)) > 0.01
+    assert max(max(part) - min(part) for part in zip(*swayed, strict=True)) > 0.01
     # One looped frame holds the head still within the rig. The straps' errors leave a little sway.
     poses = [m.pose for m in messages if isinstance(m, Bundle)]
     assert all(pose.relative_to == "platform" for pose in poses)

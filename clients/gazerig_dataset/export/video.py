@@ -24,12 +24,11 @@ class _Video(Closeable):
         self._file = self._resources.enter_context(av.open(str(path), "w"))
         rate = Fraction(rate_hz).limit_denominator(1001)
         # Level 3 has slices, which are checksummed and encoded on all cores. Every frame is a key frame.
-        self._stream = self._file.add_stream("ffv1", rate, {"level": "3", "g": "1"})
-        assert isinstance(self._stream, av.VideoStream)
-        self._stream.height, self._stream.width = like.shape
-        self._stream.pix_fmt, self._stream.thread_type = "gray", "SLICE"
-        self._stream.codec_context.time_base = _MILLISECOND
-        self._encode = self._stream.encode
+        stream = self._file.add_stream("ffv1", rate, {"level": "3", "g": "1"})
+        assert isinstance(stream, av.VideoStream)
+        codec, self._encode = stream.codec_context, stream.encode
+        codec.height, codec.width = like.shape
+        codec.pix_fmt, codec.thread_type, codec.time_base = "gray", "SLICE", _MILLISECOND
         self._resources.callback(lambda: self._file.mux(self._encode(None)))
 
     def add(self, image: Image, time_ns: int) -> None:
