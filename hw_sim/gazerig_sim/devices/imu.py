@@ -58,7 +58,6 @@ class StoredSettings:
     strings: bytes = bytes(2)
     profile: int = 1
     sync: bytes = xbus.SYNC_SETTING.pack(9, 1, 1, 0, 0, 0, 0, 1000)
-    writes: int = 0
 
 
 class Imu:
@@ -165,7 +164,6 @@ class Imu:
             stored.sync = payload if payload[2] else b""
         else:
             return _INVALID_PARAMETER
-        stored.writes += 1
         return None
 
     def _restart_clock(self) -> None:
