@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -31,12 +32,13 @@ from gazerig_protocol.messages.gaze import Gaze
 from gazerig_protocol.runtime import ENVIRONMENT_VARIABLE, Runtime
 from gazerig_sim.scene import Scene
 from support import studies
+from support.full_load import cpu_s
 from support.labs import start_services
 from support.rigs import live_rig
 
 BIN = Path(sys.executable).parent
 FILM_BUNDLES, SESSION_BUNDLES, CAPTURES = 27, 10_800, 120  # The small inputs: 0.3 s, 2 minutes, 2 people.
-PARTS = ("start", "simulator", "live", "film", "session", "network")
+PARTS = ("start", "simulator", "live_rendering", "live", "film", "session", "network")
 
 
 def seconds(work, repeats=1):
@@ -90,6 +92,21 @@ def simulator(folder, seed):
     }
 
 
+def live_rendering(folder, seed):
+    """The whole simulator, devices included, kept to one core at 60 Hz."""
+    with live_rig(Runtime(folder), "--rate", 60, "--seed", seed, daemon=False) as lab:
+        process = psutil.Process(lab.sim.pid)
+        for thread in process.threads():
+            os.sched_setaffinity(thread.id, {min(os.sched_getaffinity(0))})
+        lab.start_daemon()
+        time.sleep(2)
+        before, before_s = lab.health(), cpu_s(process)
+        time.sleep(20)
+        after, after_s = lab.health(), cpu_s(process)
+    lost = sum(after.lost.values()) - sum(before.lost.values())
+    return {"live_60_hz_lost": lost, "live_60_hz_cores": (after_s - before_s) / 20}
+
+
 def live(folder, seed):
     runtime, figures = Runtime(folder), {}
     arguments = "--rate", 90, "--loop", 90, "--seed", seed
@@ -127,8 +144,6 @@ def api_calls(rig):
         "set_exposure_s": seconds(lambda: rig.set_exposure(exposures_us.pop()), 4),
         "start_recording_s": seconds(rig.start_recording),
         "stop_recording_s": seconds(rig.stop_recording),
-        "start_again_s": seconds(rig.start_recording),
-        "stop_again_s": seconds(rig.stop_recording),
     }
 
 
@@ -137,9 +152,9 @@ def remote_frames(lab, local):
 
     def rate_hz(bundles):
         with bundles:
-            for _ in range(20):  # Past whatever had queued.
+            for _ in range(180):  # Past whatever had queued at the start.
                 next(bundles)
-            return 60 / seconds(lambda: [next(bundles).pulse for _ in range(60)])
+            return 180 / seconds(lambda: [next(bundles).pulse for _ in range(180)])
 
     keys, key_file, port = Keys(lab.runtime.folder / "keys"), lab.runtime.folder / "a.key", three_free_ports()
     keys.issue("a", "127.0.0.1", port, key_file)
@@ -218,10 +233,10 @@ def main():
     options = parser.parse_args()
     warm_up(), studies.rendered(Scene(studies.RIG, 0), 0)  # Or the first command would pay for compiling.
     results = {}
-    for part in (start, simulator, live, film, session, network):
+    for part in (start, simulator, live_rendering, live, film, session, network):
         if part.__name__ not in options.only:
             continue
-        if part in (start, simulator, live):
+        if part in (start, simulator, live_rendering, live):
             figures = in_a_new_folder(part, options.seed)
         else:
             small, large = (in_a_new_folder(part, options.seed, scale) for scale in (1, 10))
