@@ -44,7 +44,7 @@ def connect(
     With `mouse` there is no rig. The pointer, or a function that gives a pixel, stands in for gaze on the
     screens of the rig file `config`.
     """
-    if key if mouse else config:
+    if (key and mouse) or (config and not mouse):
         raise GazerigError("`config` goes only with `mouse`, and `key` only without it. Leave it out.")
     if mouse:
         from gazerig.desk import DeskConnection

@@ -52,10 +52,10 @@ def plan(folders: Sequence[Path], out: Path, model: str, rig: Rig | None = None)
     out, jobs = out.resolve(), dict[Path, Job]()
     for folder in map(Path.resolve, folders):
         found = [path for path in recordings_under(folder) if not path.is_relative_to(out)]
-        if folder == out or not found:
+        if not found:
             raise RecordingError(f"There is no recording in {folder}, or it is the folder for the results.")
         for source in found:
-            if source == out or source in out.parents:
+            if source in out.parents:
                 raise RecordingError(f"{out} is inside the recording {source}. Choose a folder of its own.")
             target = out / (source.name if source == folder else source.relative_to(folder))
             if jobs.setdefault(target, Job(source, target, model, rig)).source != source:

@@ -130,9 +130,8 @@ class CommandServer(Closeable):
         kinds = (kind for kind in self._commands if kind.__struct_config__.tag == fields.get("command"))
         types = {field.name: field.type for kind in kinds for field in msgspec.structs.fields(kind)}
         if key not in types:
-            raise ProtocolError(
-                f"The request is malformed: {key and f'{key}: '}{cause}. See docs/protocol.md."
-            )
+            where = f"{key}: " if key else ""
+            raise ProtocolError(f"The request is malformed: {where}{cause}. See docs/protocol.md.")
         literal = get_origin(types[key]) is Literal
         step = f"Choose from {', '.join(get_args(types[key]))}" if literal else "Give another value"
         raise ProtocolError(f"`{key}` cannot be used. {cause}. {step}.")

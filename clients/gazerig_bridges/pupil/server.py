@@ -106,9 +106,8 @@ class _Bridge:
         if self._ports.handshakes in dict(self._poller.poll(5 if self._waiting else 200)):
             self._ports.answer_handshakes()
         self._note_subscriptions()
-        for parts in waiting_on(
-            self._ports.inbound
-        ):  # Before requests: an annotation may be followed by `r`.
+        # Before requests: an annotation may be followed by `r`.
+        for parts in waiting_on(self._ports.inbound):
             self._relay(parts, lambda _: None)
         for parts in waiting_on(self._ports.remote):
             self._request(parts)
